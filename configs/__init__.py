@@ -1,0 +1,1 @@
+"""The bundled configs, found by name: --config=rank:factor=3."""

@@ -1,0 +1,25 @@
+"""Keeps every test on the CPU, off the network and out of the user's cache."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["NO_GCE_CHECK"] = "true"
+_CACHE = tempfile.TemporaryDirectory(prefix="weak_disentangle_tests_")
+os.environ["WEAK_DISENTANGLE_CACHE"] = _CACHE.name
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real samples and reference values, which is not part of the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("needs the real data samples, which do not ship with the project")
+    return folder

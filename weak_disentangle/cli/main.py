@@ -1,0 +1,84 @@
+"""The `weak-disentangle` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from absl import app
+from absl.flags import argparse_flags
+
+from weak_disentangle import __version__
+from weak_disentangle.errors import Notice, UserError, unknown
+
+COMMANDS = {
+    "train": "train a model or a sweep, then score and show it",
+    "evaluate": "score the models of a run in full",
+    "select": "rank a sweep's members from pairs alone",
+    "report": "turn a run into one HTML page, with the paper's figures",
+    "encode": "write named codes for new images",
+    "translate": "carry images from one domain to the other",
+    "score": "score any encoder's codes against true factors",
+    "guarantees": "say what some supervision guarantees, and what to collect next",
+    "data": "list, fetch, describe and preview data sets",
+}
+
+
+def run(command: str | None = None) -> None:
+    """Runs the process's arguments and exits. `command` fixes the subcommand."""
+    argv = [sys.argv[0], *([command] if command else []), *sys.argv[1:]]
+    app.run(lambda argv: main(argv[1:]), argv, flags_parser=_leave_flags)
+
+
+def main(argv: Sequence[str]) -> int:
+    """Runs one subcommand and returns the exit status. A user's mistake shows no traceback."""
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        print("usage: weak-disentangle COMMAND [--help] ...\n")
+        print("\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()))
+        return 0 if argv else 2
+    if argv[0] == "--version":
+        print(__version__)
+        return 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", Notice)
+        warnings.showwarning = _show_warning
+        try:
+            return _dispatch(argv[0], argv[1:])
+        except (UserError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt as stop:
+            print(str(stop) or "Interrupted.", file=sys.stderr)
+            return 128 + getattr(stop, "signal", 2)
+
+
+def _dispatch(name: str, arguments: Sequence[str]) -> int:
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    # Only the chosen command is imported: several must start without JAX.
+    command = importlib.import_module(f"{__package__}.{name}")
+    parser = argparse.ArgumentParser(
+        f"weak-disentangle {name}",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.add_arguments(parser)
+    args, rest = parser.parse_known_args(arguments)
+    if parser.get_default("overrides") is not None:
+        args.overrides = rest  # --config.FIELD=VALUE: only the config knows its fields.
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return command.run(args) or 0
+
+
+def _leave_flags(argv: list[str]) -> list[str]:
+    """Takes absl's own flags, such as --verbosity, and leaves the rest to the subcommand."""
+    parser = argparse_flags.ArgumentParser(add_help=False, allow_abbrev=False)
+    return [argv[0], *parser.parse_known_args(argv[1:])[1]]
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)

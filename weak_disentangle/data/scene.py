@@ -1,0 +1,80 @@
+"""The built-in scene: an object in a room, with six factors, drawn in seconds at any size.
+
+Geometry depends on (scale, shape, orientation) alone, so it is drawn once, as 480 plates that
+say how much floor, wall and object each pixel shows. The three hues are mixed in at each draw.
+"""
+
+import colorsys
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from weak_disentangle.data.dataset import Dataset, Images
+
+FACTOR_NAMES = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
+SIZES = (10, 10, 10, 8, 4, 15)
+_PLATES = math.prod(SIZES[3:])
+_HUES = np.array([colorsys.hsv_to_rgb(hue / 10, 0.9, 1.0) for hue in range(10)], np.float32)
+
+
+class _Paint:
+    channels = 3
+    random = False
+
+    def __call__(self, plates: Any, rows: Any, noise: Any) -> Any:
+        xp = plates.__array_namespace__()
+        hues = rows // _PLATES
+        colours = xp.asarray(_HUES)[xp.stack([hues // 100, hues // 10 % 10, hues % 10], axis=1)]
+        count, height, width, surfaces = plates.shape
+        images = plates.reshape(count, -1, surfaces) @ colours  # (n, pixels, 3) @ (n, 3, RGB)
+        return xp.minimum(images, 1.0).reshape(count, height, width, 3)
+
+
+def scene(image_size: int) -> Dataset:
+    factors = np.indices(SIZES, np.int32).reshape(len(SIZES), -1).T
+    return Dataset(
+        name="scene",
+        images=Images(_plates(image_size), len(factors), _Paint()),
+        fingerprint=f"scene-1-{image_size}",
+        factor_names=FACTOR_NAMES,
+        factors=factors,
+    )
+
+
+def _plates(size: int) -> np.ndarray:
+    """(480, size, size, 3) uint8: the lit share of floor, wall and object, anti-aliased."""
+    samples = max(2, 128 // size)
+    y, x = (np.indices((size * samples,) * 2, np.float32) + 0.5) / (size * samples) - 0.5
+    # The object spans 28% to 66% of the frame: a narrower range is invisible at 16 pixels.
+    radii = np.linspace(0.14, 0.33, SIZES[3], dtype=np.float32)
+    angles = np.radians(np.linspace(-30, 30, SIZES[5], dtype=np.float32))
+    rooms = [_room(x, y, angle) for angle in angles]
+    plates = []
+    for radius, shape, view in itertools.product(radii, range(SIZES[4]), range(SIZES[5])):
+        inside, light = _solid(shape, x / radius, (y - 0.08) / radius, angles[view])
+        fine = np.concatenate([rooms[view] * ~inside, (inside * light)[None]])
+        rows = fine.reshape(3, size, samples, -1).mean(axis=2)
+        plates.append(rows.reshape(3, size, size, samples).mean(axis=3).transpose(1, 2, 0))
+    return np.round(np.stack(plates) * 255).astype(np.uint8)
+
+
+def _room(x: np.ndarray, y: np.ndarray, angle: float) -> np.ndarray:
+    """(2, H, W): floor and wall. The room's corner slides across the frame as the camera turns."""
+    across = x - 0.75 * angle
+    floor = y > 0.02 + 0.3 * np.abs(across)
+    return np.stack([floor * 0.9, ~floor * np.where(across < 0, 0.85, 0.6)]).astype(np.float32)
+
+
+def _solid(shape: int, x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
+    """The outline and lighting of a cube, cylinder, sphere or cone of radius 1."""
+    if shape == 0:
+        return np.maximum(np.abs(x), np.abs(y)) < 1, np.where(x < angle, 1.0, 0.8)
+    light = np.clip(1 - 0.2 * (x - angle + 0.3) ** 2, 0.5, 1)
+    if shape == 1:
+        rim = 0.3 * np.sqrt(np.clip(1 - (x / 0.75) ** 2, 0, 1))
+        return (np.abs(x) < 0.75) & (np.abs(y) < 0.85 + rim), light
+    if shape == 2:
+        return x**2 + y**2 < 1.1, light
+    return (y < 1) & (np.abs(x) < 0.55 * (y + 1.25)), light

@@ -1,0 +1,25 @@
+"""How the package tells a user that something is wrong."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in the input. The message names the cause and the fix."""
+
+
+class Notice(UserWarning):
+    """Something the user should know, which does not stop the work."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> UserError:
+    """The error for a name that is not among `valid`, with the nearest one as a hint."""
+    choices = list(valid)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return UserError(f"Unknown {what} {name!r}.{hint} Valid: {', '.join(choices)}.")

@@ -1,0 +1,1 @@
+"""Consistency, restrictiveness and the standard metrics. Nothing here imports JAX."""
