@@ -1,0 +1,129 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from weak_disentangle.data.csvfile import read_table
+from weak_disentangle.errors import UserError
+
+CLEAN = "größe,y\n1.5,2\n-3.25,4\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "t.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (CLEAN, [2, 3]),
+        (CLEAN.replace("\n", "\r"), [2, 3]),
+        ("sep=;\r\ngröße;y\r\n1,5;2\r\n-3,25;4\r\n", [3, 4]),
+        ("My codes,,\n\n größe , y ,\n1.5, 2,\n,,\n  \n−3.25,4,\n", [4, 7]),
+        (",größe,y\n0,1.5,2\n1,-3.25,4\n", [2, 3]),
+        ('"größe"\t"y"\n"1,5"\t2\n"-3,25"\t4', [2, 3]),
+        ("# größe y\n1.5e0 2\n-3.25 4\n", [2, 3]),
+        ("größe,y\n1.5,2\ngröße,y\n# a note\n-3.25,4\n", [2, 5]),
+        ('"größe" "y"\n"1" 1.5 2\n"2" -3.25 4\n', [2, 3]),
+    ],
+)
+def test_files_as_people_save_them_read_like_the_clean_one(read, text, lines):
+    table = read(text)
+    assert table.header == ("größe", "y")
+    assert table.numbers().tolist() == [[1.5, 2], [-3.25, 4]]
+    assert table.lines.tolist() == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings(read, encoding):
+    assert read(CLEAN, encoding).header == ("größe", "y")
+
+
+@pytest.mark.parametrize(
+    ("text", "has_header", "rows"),
+    [
+        ("1,2\n3,4\n", False, 2),
+        ("1.5\n2.5\n", False, 2),
+        ("1,5;2,5\n3,5;4,5\n", False, 2),
+        ("0,1\n3,4\n", False, 2),
+        ("0,1\n0.3,0.4\n", True, 1),
+        (",0,1\n0,3,4\n", True, 1),
+    ],
+)
+def test_a_first_row_of_numbers_is_data_unless_pandas_wrote_it(read, text, has_header, rows):
+    table = read(text)
+    assert (table.has_header, len(table), table.header[0]) == (has_header, rows, "0")
+
+
+def test_ragged_rows_are_named_by_line_even_after_a_cell_of_two_lines(read):
+    text = 'a,b\n"x\ny",1\n1,2,3\n5,6\n7\n8,9\n'
+    with pytest.raises(UserError, match=r"line 4: 3 cells.*\n  line 6: 1 cells"):
+        read(text)
+    table = read(text, lenient=True)
+    assert table.text("B") == ["1", "6", "", "9"]
+    assert [line for line, _ in table.problems] == [4]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1,234", "0.5"], [1234, 0.5]),
+        (["1.234,5", "2.000"], [1234.5, 2000]),
+        (["1 234,5", "2"], [1234.5, 2]),
+        (["1,234", "2"], None),
+        (["1,5", "2.5"], None),
+    ],
+)
+def test_decimal_commas_are_understood_or_refused(read, cells, expected):
+    table = read("x;y\n" + "".join(f"{cell};0\n" for cell in cells))
+    if expected is None:
+        with pytest.raises(UserError, match=r"line 2: .* is ambiguous"):
+            table.numbers()
+    else:
+        assert table.numbers(["x"])[:, 0].tolist() == expected
+
+
+def test_cells_that_are_not_numbers_are_reported_together(read):
+    table = read("x,y\n1,\nbig,2\ninf,NA\n")
+    with pytest.raises(UserError, match=r"2 problems:\n  line 3: 'big'.*\n  line 4: 'inf'"):
+        table.numbers(allow_empty=True)
+    with pytest.raises(UserError, match="line 2: '' in column 'y'"):
+        table.numbers(["y"])
+    np.testing.assert_array_equal(table.numbers(["y"], allow_empty=True).T, [[np.nan, 2, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ("PK\x03\x04...", "not a CSV file"),
+        ("a,a\n1,2\n", "two columns named 'a'"),
+        ("x\n1,5\n2,5\n", "one number or two"),
+    ],
+)
+def test_unreadable_files_are_refused(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+@given(
+    st.lists(st.tuples(*[st.from_regex(r'\Ax[a-zé ,"\n]{0,6}x\Z')] * 3), min_size=1, max_size=8),
+    st.sampled_from(",;\t|"),
+)
+def test_whatever_the_csv_module_writes_reads_back(tmp_path_factory, rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("a", "b", "c"), *rows])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    table = read_table(path)
+    assert list(zip(*map(table.text, "abc"), strict=True)) == rows
