@@ -1,0 +1,107 @@
+"""Codes by row number. An image is encoded when it is first asked for, and never again."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from weak_disentangle.data.dataset import Images
+from weak_disentangle.errors import UserError
+
+Encode = Callable[[np.ndarray], Any]  # (n, H, W, C) float32 in [0, 1] -> (n, D) codes.
+Lookup = Callable[[np.ndarray], np.ndarray]  # Row numbers of any shape -> (..., D) codes.
+
+MAX_CODES = 4096
+_LARGEST = 1e18  # Beyond this a square overflows float32.
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A NumPy view of an array from any library, PyTorch tensors with gradients included."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if "bfloat16" in str(values.dtype) else values
+    return np.asarray(values)
+
+
+def check_codes(values: Any, rows: np.ndarray | None = None) -> np.ndarray:
+    """(n, D) finite floats, or a UserError. `rows` are the n images that were encoded."""
+    if isinstance(values, dict) or (isinstance(values, tuple) and rows is not None):
+        raise UserError(
+            f"Codes must be one array, not a {type(values).__name__}. "
+            "For a VAE, give the mean alone."
+        )
+    try:
+        codes = as_array(values)
+        if codes.dtype.kind == "c":
+            raise TypeError("they are complex")
+        codes = codes.astype(np.float64 if codes.itemsize > 4 else np.float32, copy=False)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"Codes must be an array of real numbers: {error}.") from None
+    codes = codes[:, None] if codes.ndim == 1 else codes
+    if codes.ndim != 2 or not codes.size or (rows is not None and len(codes) != len(rows)):
+        count = "images" if rows is None else len(rows)
+        raise UserError(f"Codes must have shape ({count}, codes), not {codes.shape}.")
+    if codes.shape[1] > MAX_CODES:
+        raise UserError(
+            f"There are {codes.shape[1]:,} codes per image and the limit is {MAX_CODES:,}. "
+            "Give one row per image, and reduce wide codes first, for example by PCA."
+        )
+    if not (codes.min() >= -_LARGEST and codes.max() <= _LARGEST):  # A NaN fails this too.
+        row, code = np.argwhere(~(np.abs(codes) <= _LARGEST))[0]
+        raise UserError(
+            f"Codes must be finite (no NaN or infinity) and within ±{_LARGEST:g}, but code {code} "
+            f"of row {row if rows is None else rows[row]} is {codes[row, code]}, counting from 0. "
+            "Check whether the model diverged."
+        )
+    return codes
+
+
+def batch_size(shape: tuple[int, ...]) -> int:
+    """A power of two such that a batch of float32 images stays within 16 MiB."""
+    fits = max(2**22 // int(np.prod(shape)), 1)
+    return min(1 << (fits.bit_length() - 1), 1024)
+
+
+def lookup_in(codes: np.ndarray) -> Lookup:
+    return lambda rows: codes.take(rows, axis=0)
+
+
+class Encodings:
+    """A `Lookup` that fills itself. Where images are random, it keeps one draw of each row."""
+
+    def __init__(self, encode: Encode, images: Images, rng: np.random.Generator):
+        self._encode, self._images, self._rng = encode, images, rng
+        self._known = np.zeros(images.count, bool)
+        self._codes: np.ndarray | None = None
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        missing = np.sort(rows[~self._known[rows]])  # In order, for plates that lie on disk.
+        missing = missing[np.diff(missing, prepend=-1) > 0]
+        size = batch_size(self._images.shape)
+        for start in range(0, len(missing), size):
+            self._fill(missing[start : start + size])
+        assert self._codes is not None, "the first lookup must ask for a row"
+        return self._codes.take(rows, axis=0)
+
+    def _fill(self, rows: np.ndarray) -> None:
+        codes = check_codes(self._encode(self._images.read(rows, self._rng)), rows)
+        if self._codes is None:
+            self._codes = np.zeros((self._images.count, codes.shape[1]), codes.dtype)
+        if codes.shape[1] != self._codes.shape[1]:
+            raise UserError(
+                f"The encoder gave {self._codes.shape[1]} codes per image and then "
+                f"{codes.shape[1]}. It must always return (images, codes)."
+            )
+        self._codes[rows], self._known[rows] = codes, True
+
+
+def varies(codes: np.ndarray) -> np.ndarray:
+    """(D,) bool. By max > min, since rounding gives a constant code a small variance."""
+    return codes.max(axis=0) > codes.min(axis=0)
+
+
+def standardizer(codes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The map that gives `codes` mean 0 and deviation 1. A constant code becomes exactly 0."""
+    mean, deviation = codes.mean(axis=0, dtype=np.float64), codes.std(axis=0, dtype=np.float64)
+    scale = np.divide(1, deviation, np.zeros_like(mean), where=varies(codes) & (deviation > 0))
+    return lambda other: (other - mean) * scale

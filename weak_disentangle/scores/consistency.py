@@ -1,0 +1,235 @@
+"""Consistency and restrictiveness (Shu et al. 2020, equation 12).
+
+    c(I) = 1 - E‖e_I(x) - e_I(x')‖² / E‖e_I(x) - e_I(x'')‖²        r(I) = c(\\I)
+
+x and x' are resampled outside I, and x'' is an independent draw. Nuisance is never shared, which
+makes these the Cη and Rη of appendix C. Below, `near` is the numerator and `far` the denominator.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from weak_disentangle.data.groups import Groups, pair_rows
+from weak_disentangle.scores.codes import Lookup, varies
+from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
+from weak_disentangle.scores.table import FactorTable
+from weak_disentangle.theory.supervision import FactorSet
+
+MIN_ROWS = 30  # Off a grid, this many rows must have a partner.
+MIN_PAIRS = 5
+CONSTANT = "the codes are constant, so the ratio is 0/0"
+
+Measure = Callable[[FactorSet], Score]  # From an index set to its score. May raise Undefined.
+
+
+def from_pairs(first: np.ndarray, second: np.ndarray) -> Score:
+    """c(I) from the codes e_I, each (n, d), of n independent pairs that share I."""
+    count = len(first)
+    if count < MIN_PAIRS:
+        raise Undefined(f"there are only {count} pairs, and at least {MIN_PAIRS} are needed")
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    if (first == first[0]).all() and (second == first[0]).all():
+        raise Undefined(CONSTANT)
+    near, middle = _squares(first - second), (first + second) / 2
+    # Every image of every other pair serves as x'': the mean of that distance has a closed form.
+    far = 2 * _squares(middle - middle.mean(axis=0)) * count / (count - 1) + near / 2
+    return _one_minus_ratio(near, far, count)
+
+
+def from_groups(codes: np.ndarray, groups: Groups, itself: np.ndarray | int) -> Score:
+    """c(I) over every pair within `groups`, from the codes e_I (n, d) in the order of their rows.
+
+    `itself` is how many of its group a row may not pair with: 0 on a complete grid, where the
+    result is exact; 1 elsewhere; or an (n,) count of each row's copies.
+    """
+    exact = not np.any(itself)
+    itself = np.broadcast_to(itself, len(codes))
+    paired = groups.size > itself
+    first = groups.start == np.arange(len(codes))
+    if not paired.all():  # Whole groups go, since their rows are all copies of one.
+        codes, itself, first = codes[paired], itself[paired], first[paired]
+    count = len(codes) if exact else float(np.sum(1 / itself))
+    if not exact and round(count) < MIN_ROWS:
+        raise Undefined(_too_few(round(count)))
+    if not varies(codes).any():
+        raise Undefined(CONSTANT)
+    near = _mean_distance(codes, np.cumsum(first) - 1, itself)
+    far = _mean_distance(codes, np.zeros(len(codes), np.intp), itself)
+    if not exact:
+        # A row is one end of its pairs and the other end of as many: it counts twice.
+        return _one_minus_ratio(near, far, count, leverage=2)
+    value = 1 - near.sum() / far.sum()
+    chance = (first.sum() - 1) / (len(codes) - 1)  # A redrawn factor may repeat its value.
+    return {**score(value, value, value, chance=chance, ceiling=1), "exact": True}
+
+
+class Draw(NamedTuple):
+    """Pairs of table indices that share I, or on a sparse table the groups to pair in full."""
+
+    first: np.ndarray
+    second: np.ndarray
+    chance: float
+    groups: Groups | None = None
+
+
+def draw_pairs(table: FactorTable, shared: FactorSet, samples: int, seed: Sequence[int]) -> Draw:
+    """Resamples outside `shared`. All sets have the same first images where they can."""
+    groups = table.groups(shared)
+    count = len(groups.rows)
+    if not table.is_grid and count < MIN_ROWS:
+        return Draw(groups.rows[:0], groups.rows[:0], 0.0, groups)
+    anchors = np.random.default_rng(seed).integers(count, size=samples)
+    position = np.argsort(groups.rows)[anchors]
+    bits = np.random.default_rng([*seed, len(shared), *shared]).integers(2**31, size=samples)
+    first, second = pair_rows(groups, position, bits, distinct=not table.is_grid)
+    if table.is_grid:
+        return Draw(first, second, (count / groups.size[0] - 1) / max(count - 1, 1))
+    # Drawing the same few pairs again and again would only feign precision.
+    return Draw(first, second, 0.0, groups if count <= 2 * samples else None)
+
+
+def by_resampling(
+    table: FactorTable,
+    owners: Sequence[int],
+    lookups: tuple[Lookup, Lookup],
+    samples: int,
+    seed: int,
+) -> Measure:
+    """Monte Carlo c(I). The two `lookups` differ only where nuisance is drawn for each image."""
+
+    def measure(shared: FactorSet) -> Score:
+        columns = owned(owners, shared)
+        key = ("pairs", shared, samples, seed)
+        draw = table.remember(key, lambda: draw_pairs(table, shared, samples, [seed, 0]))
+        if draw.groups is not None:
+            if not len(draw.first):
+                raise Undefined(_too_few(len(draw.groups.rows)))
+            return from_groups(lookups[0](table.rows[draw.groups.rows])[:, columns], draw.groups, 1)
+        first, second = lookups[0](table.rows[draw.first]), lookups[1](table.rows[draw.second])
+        found = from_pairs(first[:, columns], second[:, columns])
+        return {**found, "chance": float(draw.chance) if lookups[0] is lookups[1] else 0.0}
+
+    return measure
+
+
+def by_enumeration(table: FactorTable, owners: Sequence[int], codes: np.ndarray) -> Measure:
+    """c(I) over all pairs, given the codes (M, D) of the whole table."""
+    copies = None if table.is_grid else _copies(table, codes)
+    truth = None if table.unbinned is None else table.true_codes()
+
+    def measure(shared: FactorSet) -> Score:
+        columns, groups = owned(owners, shared), table.groups(shared)
+        itself = 0 if copies is None else copies[groups.rows]
+        found = from_groups(codes[:, columns][groups.rows], groups, itself)
+        if truth is not None:  # Even a true factor varies a little within its bin.
+            best = from_groups(truth[:, list(shared)][groups.rows], groups, itself)
+            found["ceiling"] = best["value"]
+        return found
+
+    return measure
+
+
+def measures_on(table: FactorTable, consistency: Measure) -> tuple[Measure, Measure]:
+    """c and r, from c on any set of factors that vary."""
+
+    def check_labelled(factors: Sequence[int]) -> None:
+        for k in factors:
+            if not table.sizes[k]:
+                raise Undefined(f"no scored image has a label for {table.names[k]}")
+
+    def varying(factors: FactorSet) -> FactorSet:
+        check_labelled(factors)
+        kept = tuple(k for k in factors if k in table.varying)
+        if not kept:
+            raise Undefined(f"{'+'.join(table.names[k] for k in factors)} takes only one value")
+        return kept
+
+    def restrictiveness(factors: FactorSet) -> Score:
+        if all(table.sizes[k] == 1 for k in factors):
+            varying(factors)
+        others = tuple(k for k in range(len(table.names)) if k not in factors)
+        if all(table.sizes[k] == 1 for k in others):
+            raise Undefined("restrictiveness needs at least one other factor")
+        return consistency(varying(others))
+
+    return lambda factors: consistency(varying(factors)), restrictiveness
+
+
+def tabulate(c: Measure, r: Measure, count: int, sets: Sequence[FactorSet]) -> dict[str, Any]:
+    """Both scores for each of `count` factors and each of `sets`, null where undefined."""
+    return {
+        "consistency": [attempt(c, (k,)) for k in range(count)],
+        "restrictiveness": [attempt(r, (k,)) for k in range(count)],
+        "sets": [
+            {"factors": list(s), "consistency": attempt(c, s), "restrictiveness": attempt(r, s)}
+            for s in sets
+        ],
+    }
+
+
+def attempt(measure: Measure, factors: FactorSet) -> Score:
+    try:
+        return measure(factors)
+    except Undefined as why:
+        return undefined(why)
+
+
+def owned(owners: Sequence[int], factors: FactorSet) -> list[int]:
+    """The columns of e_I."""
+    columns = [code for code, owner in enumerate(owners) if owner in factors]
+    if not columns:
+        raise Undefined("no code belongs to the factors that must stay fixed")
+    return columns
+
+
+def _copies(table: FactorTable, codes: np.ndarray) -> np.ndarray:
+    """(M,) how many rows count as the same row. A copy as a partner would look consistent."""
+    _, index, counts = np.unique(
+        _row_bytes(np.column_stack([table.factors.astype(codes.dtype), codes])),
+        return_inverse=True,
+        return_counts=True,
+    )
+    # Draws that cover most of a grid repeat because a redrawn factor may repeat: those are kept.
+    cells = len(np.unique(_row_bytes(table.factors)))
+    covered = 2 * cells >= math.prod(size for size in table.sizes if size)
+    return np.full(len(codes), np.gcd.reduce(counts)) if covered else counts[index]
+
+
+def _row_bytes(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array).view(f"V{array.shape[1] * array.itemsize}")[:, 0]
+
+
+def _mean_distance(codes: np.ndarray, group: np.ndarray, itself: np.ndarray) -> np.ndarray:
+    """(n,) each row's mean squared distance to the possible partners in its `group`."""
+    size = np.bincount(group)
+    head = (np.cumsum(size) - size)[group]
+    deviation = np.zeros(len(codes))
+    for column in codes.T:
+        shifted = column.astype(np.float64) - column[head]  # So that equal codes give exactly 0.
+        deviation += (shifted - (np.bincount(group, shifted) / size)[group]) ** 2
+    total = size[group] * deviation + np.bincount(group, deviation)[group]
+    return total / (size[group] - itself)
+
+
+def _one_minus_ratio(near: np.ndarray, far: np.ndarray, count: float, leverage: int = 1) -> Score:
+    """1 - mean(near) / mean(far), with the delta method's interval for the log of the ratio."""
+    if not far.any():
+        raise Undefined(CONSTANT)
+    ratio = near.mean() / far.mean()
+    spread = leverage * margin(near / near.mean() - far / far.mean(), count) if ratio else 0.0
+    low, high = 1 - ratio * math.exp(spread), 1 - ratio * math.exp(-spread)
+    return score(1 - ratio, low, high, chance=0, ceiling=1)
+
+
+def _squares(vectors: np.ndarray) -> np.ndarray:
+    return np.einsum("nd,nd->n", vectors, vectors)
+
+
+def _too_few(count: int) -> str:
+    return (
+        f"too few pairs: {count} rows have another row with the factors that must stay fixed, "
+        f"and at least {MIN_ROWS} are needed"
+    )

@@ -1,0 +1,175 @@
+"""The metrics by name, and how each gets its interval, chance level and ceiling."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from weak_disentangle.errors import UserError, unknown, warn
+from weak_disentangle.scores import classifiers, dci, infomec, information, interventions
+from weak_disentangle.scores.codes import Lookup, lookup_in
+from weak_disentangle.scores.consistency import MIN_ROWS
+from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
+from weak_disentangle.scores.table import FactorTable
+
+Values = Mapping[str, float | Undefined]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Family:
+    """Metrics that come from one fit. The interval is over `repeats` fits to fresh points."""
+
+    compute: Callable[[Sampler], Values]
+    names: tuple[str, ...]
+    repeats: int
+
+
+_DCI = ("dci_disentanglement", "dci_completeness", "dci_informativeness")
+_FAMILIES = (
+    _Family(interventions.beta_vae, ("beta_vae",), 3),
+    _Family(interventions.factor_vae, ("factor_vae",), 4),
+    _Family(information.mig, ("mig",), 4),
+    _Family(dci.dci, _DCI, 3),
+    _Family(information.modularity, ("modularity",), 4),
+    _Family(classifiers.explicitness, ("explicitness",), 3),
+    _Family(classifiers.sap, ("sap",), 4),
+    _Family(interventions.irs, ("irs",), 4),
+    _Family(infomec.info_mc, ("infom", "infoc"), 4),
+    _Family(infomec.info_e, ("infoe",), 3),
+)
+RANKING = "ranking_accuracy"
+METRICS = (*(name for family in _FAMILIES for name in family.names), RANKING)
+QUICK_METRICS = ("mig", "modularity", RANKING)
+SCALE_DEPENDENT = ("beta_vae", "factor_vae", "sap")
+_GROUPS = {
+    "all": METRICS,
+    "quick": QUICK_METRICS,
+    "none": (),
+    "dci": _DCI,
+    "infomec": ("infom", "infoc", "infoe"),
+}
+MIN_POINTS, FEW_POINTS, MAX_POINTS = 50, 1000, 1_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Protocol:
+    """What to compute, and from how many draws."""
+
+    metrics: tuple[str, ...]
+    samples: int = 10_000  # Pairs per consistency or restrictiveness score.
+    train_points: int = 10_000
+    test_points: int = 5_000
+    seed: int = 0
+    intervals: bool = True  # False: one run of each metric, with no chance level or ceiling.
+    standardize: bool = False
+    progress: Callable[[str], Any] | None = None  # Told each metric as it starts.
+
+    def __post_init__(self) -> None:
+        for name in ("samples", "train_points", "test_points"):
+            count = getattr(self, name)
+            if not isinstance(count, int | np.integer) or not MIN_POINTS <= count <= MAX_POINTS:
+                raise UserError(
+                    f"{name} must be a whole number from {MIN_POINTS} to {MAX_POINTS:,}, not "
+                    f"{count}: too few points give meaningless scores, too many exhaust memory."
+                )
+        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
+            raise UserError(f"The seed must be a whole number, 0 or more, not {self.seed}.")
+
+
+def parse_metrics(text: str | Iterable[str]) -> tuple[str, ...]:
+    """Metric names, in their usual order, from "all", "quick", or a list such as "mig,dci"."""
+    chosen: set[str] = set()
+    for word in text.split(",") if isinstance(text, str) else text:
+        name = word.strip().casefold().replace("-", "_")
+        if name and name not in (*_GROUPS, *METRICS):
+            raise unknown("metric", word.strip(), (*METRICS, *_GROUPS))
+        chosen.update(_GROUPS.get(name, [name]))
+    return tuple(name for name in METRICS if name in chosen)
+
+
+def standard_metrics(table: FactorTable, codes: Lookup, protocol: Protocol) -> dict[str, Score]:
+    """The chosen metrics that need factor labels. One that is undefined stops no other."""
+    names = [name for name in protocol.metrics if name != RANKING]
+    if not names:
+        return {}
+    if why := _obstacle(table):
+        return {name: undefined(why) for name in names}
+    _warn_if_small(table.complete, protocol)
+    found: dict[str, Score] = {}
+    for family in _FAMILIES:
+        if set(family.names) & set(names):
+            if protocol.progress:
+                protocol.progress(family.names[0])
+            found.update(_score_family(family, table.complete, codes, protocol))
+    return {name: found[name] for name in names}
+
+
+def _score_family(
+    family: _Family, table: FactorTable, codes: Lookup, protocol: Protocol
+) -> dict[str, Score]:
+    sizes = protocol.train_points, protocol.test_points
+
+    def run(lookup: Lookup, repeat: int = 0) -> Values:
+        # Every family starts from the same stream, so that they share the images they encode.
+        rng = np.random.default_rng([protocol.seed, 1, repeat])
+        try:
+            return family.compute(Sampler(table, lookup, rng, *sizes))
+        except Undefined as why:
+            return dict.fromkeys(family.names, Undefined(str(why)))
+
+    def by_index(rows: np.ndarray) -> Lookup:
+        return lambda indices: codes(rows[indices])
+
+    runs = [run(by_index(table.rows))]
+    if not protocol.intervals or all(isinstance(x, Undefined) for x in runs[0].values()):
+        return {name: _summarise([value]) for name, value in runs[0].items()}
+    runs += [run(by_index(table.rows), repeat) for repeat in range(1, family.repeats)]
+    shuffle = functools.partial(np.random.default_rng(0).permutation, table.rows)
+    chance = run(by_index(table.remember("shuffled", shuffle)))
+    key = ("ceiling", family.names, *sizes, protocol.seed)
+    ceiling = table.remember(key, lambda: run(lookup_in(table.true_codes())))
+    return {
+        name: _summarise([values[name] for values in runs], chance[name], ceiling[name])
+        for name in family.names
+    }
+
+
+def _summarise(runs: Sequence[float | Undefined], *baselines: float | Undefined) -> Score:
+    for value in runs:
+        if isinstance(value, Undefined):
+            return undefined(value)
+    values = np.array(runs)
+    if not baselines:
+        return score(values[0])
+    mean, half = values.mean(), margin(values)
+    chance, ceiling = (None if isinstance(x, Undefined) else x for x in baselines)
+    low, high = max(mean - half, min(mean, 0)), min(mean + half, max(mean, 1))
+    return score(mean, low, high, chance=chance, ceiling=ceiling)
+
+
+def _obstacle(table: FactorTable) -> str | None:
+    if not any(table.sizes):
+        return "it needs factor labels, and the scored images have none"
+    if not table.varying:
+        return "no factor takes more than one value"
+    complete = table.complete
+    if len(complete) < MIN_ROWS and not (table.is_grid and len(complete) > 2):
+        return f"only {len(complete)} scored rows have every label, and {MIN_ROWS} are needed"
+    if len(complete.varying) < len(complete.names):
+        return "a factor takes only one value among the rows that have every label"
+    return None
+
+
+def _warn_if_small(table: FactorTable, protocol: Protocol) -> None:
+    counts = {"training points": protocol.train_points, "test points": protocol.test_points}
+    if not table.is_grid:
+        counts["labelled rows"] = len(table)
+    for what, count in counts.items():
+        if count < FEW_POINTS:
+            warn(
+                f"{count} {what} is a small sample: the metrics are biased, so read each "
+                "beside its chance level and ceiling."
+            )

@@ -1,0 +1,80 @@
+"""How the standard metrics draw their points: disentanglement_lib's protocol, on any table."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from weak_disentangle.data.groups import Groups
+from weak_disentangle.errors import warn
+from weak_disentangle.scores.codes import Lookup
+from weak_disentangle.scores.score import Undefined
+from weak_disentangle.scores.table import FactorTable
+
+_RARE = 0.02  # Values missing from a split may hold this share of the rows, at most.
+
+
+class Points(NamedTuple):
+    codes: np.ndarray  # (n, D) float64.
+    factors: np.ndarray  # (n, K) class indices.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampler:
+    """Draws labelled codes from a table whose factors are all known and all vary."""
+
+    table: FactorTable
+    codes: Lookup  # By index in the table.
+    rng: np.random.Generator
+    train_points: int
+    test_points: int
+
+    def at(self, indices: np.ndarray) -> Points:
+        return Points(self.codes(indices).astype(np.float64), self.table.factors[indices])
+
+    def points(self) -> Points:
+        """`train_points` rows, with replacement."""
+        return self._checked(self.rng.integers(len(self.table), size=self.train_points), "sample")
+
+    def distinct_points(self) -> Points:
+        """Up to `train_points` rows, without replacement."""
+        count = min(self.train_points, len(self.table))
+        return self._checked(self.rng.choice(len(self.table), count, replace=False), "sample")
+
+    def split(self) -> tuple[Points, Points]:
+        """Training and test points.
+
+        A complete grid is the whole population, and both draw from all of it. Any other table is
+        a sample, so the two keep to different rows, lest a classifier pass by memorising.
+        """
+        train = test = np.arange(len(self.table))
+        if not self.table.is_grid:
+            test, train = np.split(self.rng.permutation(train), [len(train) // 3])
+        return (
+            self._checked(self.rng.choice(train, self.train_points), "training split"),
+            self._checked(self.rng.choice(test, self.test_points), "test split"),
+        )
+
+    def groups(self, factor: int) -> Groups:
+        groups = self.table.remember(("groups", factor), lambda: self.table.groups((factor,)))
+        if not len(groups.rows):
+            raise Undefined(f"no two rows have the same value of {self.table.names[factor]}")
+        return groups
+
+    def need_factors(self, count: int) -> None:
+        if len(self.table.names) < count:
+            raise Undefined(f"it needs at least {count} factors that vary")
+
+    def _checked(self, indices: np.ndarray, part: str) -> Points:
+        points = self.at(indices)
+        for k, name in enumerate(self.table.names):
+            drawn = np.bincount(points.factors[:, k], minlength=self.table.sizes[k]) > 0
+            if drawn.all():
+                continue
+            if drawn.sum() < 2 or 1 - drawn[self.table.factors[:, k]].mean() > _RARE:
+                raise Undefined(
+                    f"the {part} lacks {np.sum(~drawn)} of the {len(drawn)} values of {name}: "
+                    "give more rows, or raise train_points and test_points"
+                )
+            warn(f"Some values of {name} are so rare that the metrics' samples miss them.")
+        return points

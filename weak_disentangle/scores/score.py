@@ -1,0 +1,50 @@
+"""A score: a value, its 95% interval, and what shuffled codes and the true factors would get."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+Score = dict[str, Any]
+
+
+class Undefined(Exception):
+    """A score has no value on this input. The message becomes its `why`."""
+
+
+def score(
+    value: float | None,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    chance: float | None = None,
+    ceiling: float | None = None,
+) -> Score:
+    numbers = {"value": value, "low": low, "high": high, "chance": chance, "ceiling": ceiling}
+    return {name: None if x is None else float(x) for name, x in numbers.items()}
+
+
+def undefined(why: object) -> Score:
+    return {**score(None), "why": str(why)}
+
+
+def margin(samples: np.ndarray, count: float | None = None) -> float:
+    """Half of Student's 95% interval for the mean of `samples`, worth `count` independent ones."""
+    count = len(samples) if count is None else count
+    return float(special.stdtrit(count - 1, 0.975) * np.std(samples, ddof=1) / math.sqrt(count))
+
+
+def proportion(value: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which keeps some width when every trial succeeds."""
+    weight = 1.96**2 / count
+    centre = (value + weight / 2) / (1 + weight)
+    half = math.sqrt(weight * value * (1 - value) + weight**2 / 4) / (1 + weight)
+    return max(0.0, min(value, centre - half)), min(1.0, max(value, centre + half))
+
+
+def average(scores: Sequence[Score]) -> Score:
+    """The mean of defined scores. Averaging their bounds is safe however they are correlated."""
+    columns = {key: [one[key] for one in scores] for key in score(None)}
+    return {key: None if None in xs else float(np.mean(xs)) for key, xs in columns.items()}
