@@ -1,0 +1,1 @@
+"""Users' own images, with a CSV of pairs or of labels."""
