@@ -22,11 +22,12 @@ _DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, lzma.L
 @contextlib.contextmanager
 def reading(path: object, what: str, *also: type[Exception]) -> Iterator[None]:
     """Turns a library's complaint about a damaged file into a message that names the file."""
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *also)
     try:
         yield
     except (UserError, PermissionError):
         raise
-    except (*_DAMAGE, *also) as error:
+    except damage as error:
         raise UserError(
             f"{path} is damaged, cut short or not {what} ({error}). Get or save it again."
         ) from None

@@ -110,7 +110,7 @@ def _load(
     elif name := catalog_name(source):
         dataset = CATALOG[name].load(request)
     elif is_table:
-        from weak_disentangle.data.own import load_tables  # Arrow is slow to import.
+        from weak_disentangle.data.own.tables import load_tables  # Arrow is slow to import.
 
         dataset = load_tables(_existing(source), _existing(labels) if labels else None, request)
         held_out = split.default_fraction(dataset) if held_out is None else held_out

@@ -13,6 +13,7 @@ VERSION = 1
 FITS = ("crop", "pad", "stretch")
 _OVERSHOOT = 0.05  # Resampling leaves floats a little outside their range.
 _DEPTHS = (8, 10, 12, 14, 16)
+_LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601.
 
 
 def kind_of(dtype: np.dtype) -> str:
@@ -127,8 +128,8 @@ def convert(images: np.ndarray, how: dict[str, Any]) -> np.ndarray:
     if alpha is not None:
         opacity = _opacity(alpha, how["ranges"][kind_of(images.dtype)])
         result = np.rint(result * opacity + how["background"] * (1 - opacity)).astype(np.uint8)
-    if result.shape[-1] > channels:  # Luma, as in ITU-R 601.
-        result = np.rint(result @ np.float32([[0.299], [0.587], [0.114]])).astype(np.uint8)
+    if result.shape[-1] > channels:
+        result = np.rint(result @ _LUMA).astype(np.uint8)
     result = _square(result, how["fit"])
     if how["standard_size"] and size < how["standard_size"] < result.shape[1]:
         result = resize(result, how["standard_size"], how["standard_size"])
