@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.data.dataset import UNKNOWN
-from weak_disentangle.errors import UserError
+from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.scores.codes import standardizer, varies
 from weak_disentangle.scores.information import discretize, entropies, mutual_information
+from weak_disentangle.scores.table import FactorTable
 
 SPARE = -1
 
@@ -44,14 +45,26 @@ def best_owners(affinity: np.ndarray, wanted: Sequence[int], alive: np.ndarray) 
     return tuple(owners)
 
 
-def check_owners(owners: Sequence[int], codes: int, factors: int) -> tuple[int, ...]:
+def given_owners(
+    owners: Sequence[int] | str | None, codes: int, table: FactorTable
+) -> tuple[int, ...] | None:
+    """Each code's factor as the user fixed it, or None if the best match is to be found."""
+    factors = len(table.names)
+    if owners is None or (isinstance(owners, str) and owners == "best"):
+        return None
+    if isinstance(owners, str):
+        if owners != "order":
+            raise unknown("alignment", owners, ("best", "order"))
+        # Too few codes to give one to a constant factor, such as dSprites' colour: skip those.
+        order = range(factors) if codes >= factors else table.varying
+        return (*order, *(SPARE,) * codes)[:codes]
     valid = all(isinstance(k, int | np.integer) and SPARE <= k < factors for k in owners)
     if len(owners) != codes or not valid:
         raise UserError(
             f"Each of the {codes} codes needs the index of its factor, from 0 to {factors - 1}, "
             f"or -1 if it has none. Got {list(owners)}."
         )
-    return tuple(int(k) for k in owners)
+    return tuple(int(k) for k in owners) if max(owners) > SPARE else None
 
 
 def leaks(codes: np.ndarray, factors: np.ndarray, owners: Sequence[int]) -> list[dict[str, Any]]:

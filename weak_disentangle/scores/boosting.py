@@ -1,21 +1,22 @@
-"""The gradient boosting that DCI is defined by, with the trees of all classes grown at once.
+"""The gradient boosting that DCI is defined by: scikit-learn's default classifier, made quick.
 
-The algorithm is that of scikit-learn's default `GradientBoostingClassifier`: squared-error
-splits, Newton leaves, ties between codes broken at random. Histogram libraries weight their splits
-by the Hessian instead, which changes the importances. The one approximation here is that a code
-has at most `THRESHOLDS` places to split, so that one sparse product sums every tree's histogram.
+Every code and every threshold is tried, as there. The time is saved by sorting each code once,
+not at every node, and by splitting all the nodes of a level in one pass. Histogram libraries are
+no substitute: they bin the codes and weight splits by the Hessian, which moves the importances.
 """
 
-from typing import NamedTuple
+import concurrent.futures
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import joblib
+import numba
 import numpy as np
-from scipy import sparse
 
 from weak_disentangle.scores.classifiers import merge_repeats
 
 ROUNDS, DEPTH, RATE = 100, 3, 0.1
-THRESHOLDS = 255
-_TREES = 32  # Grown together. More would not fit the processor's cache.
+_NODES = 2 ** (DEPTH + 1)  # Numbered as a heap: the root is 1, and node i has 2i and 2i + 1.
 
 
 class Fit(NamedTuple):
@@ -23,135 +24,115 @@ class Fit(NamedTuple):
     predicted: np.ndarray  # (m,) the class of each test point.
 
 
-class _Binned(NamedTuple):
-    bins: np.ndarray  # (D, n + m) uint8: training points, then test points.
-    members: sparse.csc_array  # (B * D, n) which training points lie in each bin of each code.
-    weights: np.ndarray  # (n, 1) how often each training point was drawn.
-    sizes: np.ndarray  # (B, D, 1) the weight in each bin and those below it.
-
-
 def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> Fit:
     """Fits `labels` (n,) from `codes` (n, D), and predicts them for `test` (m, D)."""
-    codes, labels, counts = merge_repeats(codes, labels)
+    codes, labels, weights = merge_repeats(codes, labels)
     classes, labels = np.unique(labels, return_inverse=True)
     test, repeated = np.unique(test, axis=0, return_inverse=True)
-    data, n = _bin(codes, labels, counts, test), len(codes)
-    prior = np.log(np.bincount(labels, counts)).astype(np.float32)
-    logits = np.tile(prior[:, None], (1, n + len(test)))  # (C, n + m)
-    targets = labels == np.arange(len(classes))[:, None]
+    n, width = codes.shape
+    points = np.ascontiguousarray(np.vstack([codes, test]).T, np.float64)  # (D, n + m)
+    order = np.argsort(points[:, :n], axis=1, kind="stable").astype(np.uint32)
+    ordered = order, np.take_along_axis(points, order, axis=1), weights[order]
+    logits = np.tile(np.log(np.bincount(labels, weights))[:, None], (1, n + len(test)))
     # Two classes have one logit between them, and so one tree a round.
     first, rate = (1, RATE) if len(classes) == 2 else (0, RATE * (1 - 1 / len(classes)))
-    importance = np.zeros(codes.shape[1])
-    for _ in range(ROUNDS):
-        p = np.exp(np.maximum(logits[:, :n] - logits[:, :n].max(axis=0), -40))
-        p /= p.sum(axis=0)
-        for start in range(first, len(classes), _TREES):
-            some = slice(start, start + _TREES)
-            residual = (targets[some] - p[some]) * data.weights.T
-            leaves, gains = _grow(data, np.ascontiguousarray(residual.T), rng)
-            curvature = p[some] * (1 - p[some]) * data.weights.T
-            logits[some] += _newton_steps(leaves, residual, curvature, rate)
-            importance += gains
+    gains = np.zeros((len(classes), width))
+    residual, luck = np.empty((len(classes), n)), np.empty((len(classes), _NODES, width))
+
+    def grow(trees: np.ndarray) -> None:
+        for c in trees:
+            _add_tree(points, *ordered, weights, residual[c], luck[c], rate, logits[c], gains[c])
+
+    shares = np.array_split(np.arange(first, len(classes)), min(joblib.cpu_count(), 8))
+    with concurrent.futures.ThreadPoolExecutor(len(shares)) as pool:
+        for _ in range(ROUNDS):
+            _set_residual(residual, logits[:, :n], labels)
+            rng.random(out=luck)
+            list((pool.map if len(shares) > 1 else map)(grow, shares))
     predicted = classes[logits[:, n:].argmax(axis=0)][repeated.ravel()]
-    return Fit(importance / (importance.sum() or 1), predicted)
+    return Fit(gains.sum(axis=0) / (gains.sum() or 1), predicted)
 
 
-def _grow(
-    data: _Binned, residual: np.ndarray, rng: np.random.Generator
+def _set_residual(residual: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> None:
+    """Writes onehot - softmax, (C, n)."""
+    np.subtract(logits, logits.max(axis=0), out=residual)
+    np.exp(np.maximum(residual, -300, out=residual), out=residual)  # Denormal squares are slow.
+    residual /= -residual.sum(axis=0)
+    residual[labels, np.arange(len(labels))] += 1
+
+
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    try:
+        return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # Nowhere to keep the machine code.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+@_compiled
+def _add_tree(
+    points: np.ndarray,  # (D, n + m) training points, then test points.
+    order: np.ndarray,  # (D, n) the training points in the order of each code,
+    values: np.ndarray,  # (D, n) their values,
+    counts: np.ndarray,  # (D, n) and their weights.
+    weights: np.ndarray,  # (n,) how often each was drawn.
+    residual: np.ndarray,  # (n,)
+    luck: np.ndarray,  # (nodes, D) uniform numbers, which choose between equally good codes.
+    rate: float,
+    logits: np.ndarray,  # (n + m,) the tree's Newton steps are added here,
+    gains: np.ndarray,  # (D,) and each split's fall in squared error here.
+) -> None:
+    n = len(weights)
+    node, centred = np.ones(len(logits), np.uint8), np.empty(n)
+    code, threshold = np.zeros(_NODES, np.uint32), np.full(_NODES, np.inf)
+    for depth in range(DEPTH + 1):
+        size, total = np.zeros(_NODES), np.zeros(_NODES)
+        for i in range(n):
+            size[node[i]] += weights[i]
+            total[node[i]] += weights[i] * residual[i]
+        if depth == DEPTH:
+            break
+        mean, best, merit = total / size, np.zeros(_NODES), np.zeros(_NODES)
+        for i in range(n):
+            centred[i] = weights[i] * (residual[i] - mean[node[i]])
+        for d in range(len(order)):
+            gain, cut = _best_cuts(order[d], values[d], counts[d], centred, node, size)
+            for k in range(1 << depth, 2 << depth):
+                lucky = gain[k] * (1 + 1e-9 * luck[k, d])
+                if lucky > merit[k]:
+                    merit[k], best[k], code[k], threshold[k] = lucky, gain[k], d, cut[k]
+        for k in range(1 << depth, 2 << depth):
+            gains[code[k]] += best[k] * size[k]
+        for i in range(len(node)):
+            node[i] = 2 * node[i] + (points[code[node[i]], i] > threshold[node[i]])
+    curvature, step = np.zeros(_NODES), np.zeros(_NODES)
+    for i in range(n):
+        curvature[node[i]] += weights[i] * abs(residual[i]) * (1 - abs(residual[i]))  # p (1 - p)
+    for k in range(_NODES):
+        if curvature[k] > 1e-150 * size[k]:
+            step[k] = rate * total[k] / curvature[k]
+    for i in range(len(node)):
+        logits[i] += step[node[i]]
+
+
+@_compiled
+def _best_cuts(
+    order: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    centred: np.ndarray,
+    node: np.ndarray,
+    size: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One tree per column of `residual` (n, T): each point's leaf (T, n + m), and gains (D,)."""
-    (n, trees), codes = residual.shape, len(data.bins)
-    node = np.zeros((trees, data.bins.shape[1]), np.uint8)
-    gains = np.zeros(codes)
-    level = [(_running_sums(data.members, residual, codes), data.sizes)]
-    for depth in range(DEPTH):
-        right = np.zeros(node.shape, bool)
-        for number, (sums, sizes) in enumerate(level):
-            code, threshold, gain = _best_splits(sums, sizes, rng)
-            right |= (node == number) & (data.bins[code] > threshold[:, None])
-            gains += np.bincount(code, gain, codes)
-        node += node + right
-        if depth + 1 < DEPTH:
-            by_point, parents, level = np.ascontiguousarray(node[:, :n].T), level, []
-            for number, (sums, sizes) in enumerate(parents):
-                inside = (by_point == 2 * number).astype(np.float32)
-                left_sums = _running_sums(data.members, inside * residual, codes)
-                left_sizes = _running_sums(data.members, inside * data.weights, codes)
-                level += [(left_sums, left_sizes), (sums - left_sums, sizes - left_sizes)]
-    return node, gains
-
-
-def _running_sums(members: sparse.csc_array, values: np.ndarray, codes: int) -> np.ndarray:
-    """(n, T) -> (B, D, T): the sum of `values` over the points at or below each bin."""
-    sums = (members @ values).reshape(-1, codes, values.shape[1])
-    if sums[0].size < 100:
-        return np.cumsum(sums, axis=0, out=sums)
-    for below, row in zip(sums, sums[1:], strict=False):  # Unlike cumsum, this is vectorised.
-        row += below
-    return sums
-
-
-def _best_splits(
-    sums: np.ndarray, sizes: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, ...]:
-    """For one node of each tree: the code, the last bin on the left, and the fall in error."""
-    total = sizes[-1]
-    balance = sizes * (total - sizes)
-    gain = sums - sizes * (sums[-1] / np.maximum(total, 1))
-    gain *= gain
-    gain *= balance > 0
-    gain /= np.maximum(balance, 1)
-    best = gain.max(axis=0) * total  # (D, T)
-    code = np.argmax(best * (1 + 1e-5 * rng.random(best.shape)), axis=0)  # Ties fall at random.
-    trees = np.arange(len(code))
-    gained = best[code, trees]
-    threshold = np.where(gained > 0, gain[:, code, trees].argmax(axis=0), THRESHOLDS)
-    return code, threshold.astype(np.uint8), gained
-
-
-def _newton_steps(
-    leaves: np.ndarray, residual: np.ndarray, curvature: np.ndarray, rate: float
-) -> np.ndarray:
-    """(T, n + m) what each tree adds to each point's logit."""
-    (trees, n), width = residual.shape, 2**DEPTH
-    index = leaves + np.arange(0, trees * width, width)[:, None]
-    trained = index[:, :n].ravel()
-    top, bottom = (np.bincount(trained, x.ravel(), trees * width) for x in (residual, curvature))
-    steps = np.divide(rate * top, bottom, np.zeros(len(top)), where=bottom > 0)
-    return steps.astype(np.float32).take(index)
-
-
-def _bin(codes: np.ndarray, labels: np.ndarray, counts: np.ndarray, test: np.ndarray) -> _Binned:
-    n, width = codes.shape
-    bins = np.stack(
-        [
-            np.searchsorted(_thresholds(z, labels), np.concatenate([z, other]))
-            for z, other in zip(codes.T, test.T, strict=True)
-        ]
-    )
-    cells = (bins[:, :n].T * width + np.arange(width)).ravel()
-    members = sparse.csc_array(
-        (np.ones(len(cells), np.float32), cells, np.arange(n + 1) * width),
-        shape=((bins.max() + 1) * width, n),
-    )
-    weights = counts.astype(np.float32)[:, None]
-    return _Binned(bins.astype(np.uint8), members, weights, _running_sums(members, weights, width))
-
-
-def _thresholds(z: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Where one code may be split: at the edges of long runs of one class, and at quantiles.
-
-    Quantiles alone would cut through classes that the code separates perfectly.
-    """
-    order = np.argsort(z, kind="stable")
-    z, labels = z[order], labels[order]
-    cuts = np.flatnonzero(z[1:] > z[:-1])  # Between this place and the next.
-    if len(cuts) > THRESHOLDS:
-        edges = np.flatnonzero(labels[1:] != labels[:-1])
-        runs = np.diff(edges, prepend=-1, append=len(z) - 1)
-        length = runs[1:] + runs[:-1]
-        longest = np.argsort(-length, kind="stable")[: THRESHOLDS * 3 // 4]
-        clean = edges[longest[length[longest] > len(z) / THRESHOLDS / 2]]
-        even = np.linspace(0, len(cuts) - 1, THRESHOLDS - len(clean)).round().astype(int)
-        cuts = np.union1d(np.intersect1d(clean, cuts), cuts[even])
-    return (z[cuts] + z[cuts + 1]) / 2
+    """One pass along one code: each node's best threshold, and its gain over the node's weight."""
+    gain, cut = np.zeros(_NODES), np.zeros(_NODES)
+    left, weight, last = np.zeros(_NODES), np.zeros(_NODES), np.zeros(_NODES)
+    for j in range(len(order)):
+        i = order[j]
+        k = node[i]
+        square, balance = left[k] * left[k], weight[k] * (size[k] - weight[k])
+        if square > gain[k] * balance and values[j] > last[k]:
+            gain[k], cut[k] = square / balance, last[k] / 2 + values[j] / 2
+        left[k] += centred[i]
+        weight[k] += counts[j]
+        last[k] = values[j]
+    return gain, cut

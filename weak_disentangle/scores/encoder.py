@@ -30,7 +30,7 @@ __all__ = ["METRICS", "QUICK_METRICS", "parse_metrics", "score_dataset"]
 def score_dataset(
     encode: Encode,
     dataset: Dataset,
-    owners: Sequence[int] | None,
+    owners: Sequence[int] | str | None,
     *,
     metrics: str | Iterable[str] = QUICK_METRICS,
     sets: Sequence[FactorSet] = (),
@@ -44,7 +44,8 @@ def score_dataset(
 ) -> dict[str, Any]:
     """Scores `encode` on the held-out images of `dataset`, or on all if none are held out.
 
-    `owners[d]` is the factor of code d, or -1. None, or all -1, asks for the best match.
+    `owners[d]` is the factor of code d, or -1. None, "best" or all -1 asks for the best match,
+    and "order" pairs code i with factor i.
     Returns strict JSON: `consistency` and `restrictiveness` per factor, `sets`, `metrics`,
     `owners`, `unmatched`, and `ranking_accuracy` per factor if that metric is chosen.
     """
@@ -64,7 +65,7 @@ def encodings(encode: Encode, dataset: Dataset, seed: int) -> tuple[Lookup, Look
 def score_table(
     table: FactorTable,
     lookups: tuple[Lookup, Lookup],
-    owners: Sequence[int] | None,
+    owners: Sequence[int] | str | None,
     protocol: Protocol,
     sets: Sequence[FactorSet],
     *,
@@ -79,10 +80,8 @@ def score_table(
         lookups = _standardized(lookups, standardizer(probed))
     codes = lookups[0]
     listed = _listed_pairs(dataset, table, protocol, held_out=True)
-    if owners is not None:
-        owners = align.check_owners(owners, probed.shape[1], count)
-    fixed = owners is not None and max(owners) > align.SPARE
-    if owners is None or not fixed:
+    owners = align.given_owners(owners, probed.shape[1], table)
+    if owners is None:
         fitted = _listed_pairs(dataset, table, protocol, held_out=False) or listed
         owners = _best_owners(table, probe, probed, fitted, codes)
     if not protocol.standardize:
@@ -92,8 +91,8 @@ def score_table(
         measure = consistency.by_enumeration(table, owners, codes(table.rows))
     else:
         measure = consistency.by_resampling(table, owners, lookups, protocol.samples, protocol.seed)
-    if not fixed and len(owners) < len(table.varying):
-        measure = too_few_codes(len(owners), len(table.varying))
+    if len(owners) < len(table.varying):
+        measure = _too_few_codes(len(owners), len(table.varying))
     c, r = consistency.measures_on(table, measure)
     if dataset is not None and dataset.pairs:
         paired = pairs.measures_from(listed, owners, lookups, count)
@@ -117,7 +116,7 @@ def check_sets(sets: Sequence[Sequence[int]], count: int) -> tuple[FactorSet, ..
     return tuple(tuple(sorted({int(k) for k in factors})) for factors in sets)
 
 
-def too_few_codes(codes: int, factors: int) -> Measure:
+def _too_few_codes(codes: int, factors: int) -> Measure:
     def measure(_: FactorSet) -> Score:
         raise Undefined(f"it needs a code for each of the {factors} factors, and has only {codes}")
 

@@ -1,0 +1,154 @@
+"""Scores for anyone's model: from a plain function of images, or from codes already computed."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.errors import UserError
+from weak_disentangle.scores.codes import Encode, check_codes, lookup_in
+from weak_disentangle.scores.consistency import MIN_ROWS
+from weak_disentangle.scores.encoder import score_dataset, score_table
+from weak_disentangle.scores.factors import factor_table
+from weak_disentangle.scores.metrics import Protocol, parse_metrics
+from weak_disentangle.theory.supervision import FactorSet, parse_factor, parse_sets
+
+Sets = str | Sequence[Sequence[int | str]]
+MAX_NUMBERS = 200_000_000
+
+
+def score_codes(
+    codes: Any,
+    factors: Any,
+    *,
+    factor_names: Sequence[str] | None = None,
+    align: str | Sequence[int] = "best",
+    metrics: str | Iterable[str] = "all",
+    sets: Sets = (),
+    train_points: int = 10_000,
+    test_points: int = 5_000,
+    bins: int = 20,
+    standardize: bool = False,
+    intervals: bool = True,
+    seed: int = 0,
+    progress: Callable[[str], Any] | None = None,
+) -> dict[str, Any]:
+    """Scores codes against the true factors of the same images, and returns strict JSON.
+
+    Args:
+      codes: (N, D) finite numbers.
+      factors: (N, K) numbers or text, or a dictionary or data frame of columns. NaN, None and
+        empty text mean unknown. Rows may repeat, or cover part of the grid.
+      align: "best" matches a code to each factor; "order" pairs code i with factor i; a list gives
+        the factor of each code, or -1.
+      metrics: "all", "quick", "none", or names such as "mig,sap".
+      sets: index sets to score besides the single factors, such as "0+1/size+shape".
+      train_points, test_points: the standard metrics' sample sizes.
+      bins: how many bins, of equal count, a continuous factor is cut into.
+      standardize: give every code mean 0 and deviation 1 first.
+      intervals: if False, run each standard metric once, with no interval, chance or ceiling.
+      progress: called with each metric's name as it starts.
+    """
+    sizes = train_points, train_points, test_points
+    protocol = Protocol(parse_metrics(metrics), *sizes, seed, intervals, standardize, progress)
+    codes = check_codes(codes)
+    if codes.size > MAX_NUMBERS:
+        raise UserError(
+            f"{codes.size:,} codes exceed the limit of {MAX_NUMBERS:,}. Drop some rows."
+        )
+    table, binned = factor_table(factors, factor_names, bins)
+    if len(codes) != len(table):
+        raise UserError(
+            f"There are {len(codes):,} rows of codes and {len(table):,} rows of factors. "
+            "Row i of each must describe the same image."
+        )
+    if len(table) < MIN_ROWS and (not table.is_grid or len(table) in table.sizes):
+        raise UserError(
+            f"{len(table)} rows are too few to score. Give at least {MIN_ROWS}, or a complete grid."
+        )
+    lookup, chosen = lookup_in(np.ascontiguousarray(codes)), _index_sets(sets, table.names)
+    result = score_table(table, (lookup, lookup), align, protocol, chosen, enumerate_pairs=True)
+    about = {"rows": len(table), "grid": table.is_grid, "binned": binned}
+    return _named(table.names, result) | about
+
+
+def score_encoder(
+    function: Encode,
+    data: str | os.PathLike[str] | Dataset,
+    *,
+    image_size: int | None = None,
+    data_dir: str | None = None,
+    channels_first: bool = False,
+    batch_size: int = 256,
+    align: str | Sequence[int] = "best",
+    metrics: str | Iterable[str] = "all",
+    sets: Sets = (),
+    samples: int = 10_000,
+    train_points: int = 10_000,
+    test_points: int = 5_000,
+    standardize: bool = False,
+    intervals: bool = True,
+    seed: int = 0,
+    progress: Callable[[str], Any] | None = None,
+) -> dict[str, Any]:
+    """Scores an encoder from any framework on a data set, and returns strict JSON.
+
+    Args:
+      function: takes a NumPy batch of images, float32 in [0, 1], shaped (n, H, W, C) with channels
+        in RGB order, and returns (n, D) codes as an array or tensor. It sees each image once.
+      data: a data set's name or path. `image_size` resizes it; `data_dir` is where its files are.
+      channels_first: pass (n, C, H, W) instead, as PyTorch expects.
+      batch_size: the most images in one call.
+      samples: how many pairs estimate each consistency and restrictiveness.
+
+    The other arguments are those of `score_codes`.
+    """
+    if batch_size < 1:
+        raise UserError(f"batch_size must be at least 1, not {batch_size}.")
+    metrics = parse_metrics(metrics)
+    if not isinstance(data, Dataset):
+        from weak_disentangle.data.load import load_dataset
+
+        data = load_dataset(os.fspath(data), image_size, data_dir=data_dir)
+    if not data.factor_names:
+        raise UserError(f"{data.name} has no factor labels and no pairs to score an encoder on.")
+
+    def encode(images: np.ndarray) -> np.ndarray:
+        images = np.ascontiguousarray(images.transpose(0, 3, 1, 2) if channels_first else images)
+        batches = np.split(images, range(batch_size, len(images), batch_size))
+        return np.concatenate([check_codes(function(x), np.arange(len(x))) for x in batches])
+
+    result = score_dataset(
+        encode,
+        data,
+        align,
+        metrics=metrics,
+        sets=_index_sets(sets, data.factor_names),
+        samples=samples,
+        train_points=train_points,
+        test_points=test_points,
+        seed=seed,
+        intervals=intervals,
+        standardize=standardize,
+        progress=progress,
+    )
+    return _named(data.factor_names, result)
+
+
+def _index_sets(sets: Sets, names: Sequence[str]) -> tuple[FactorSet, ...]:
+    if isinstance(sets, str):
+        return parse_sets(sets, names) if sets else ()
+    return tuple(
+        tuple(parse_factor(k, names) if isinstance(k, str) else k for k in factors)
+        for factors in sets
+    )
+
+
+def _named(names: Sequence[str], result: dict[str, Any]) -> dict[str, Any]:
+    owners = result["owners"]
+    match = {
+        name: [d for d, owner in enumerate(owners) if owner == k] for k, name in enumerate(names)
+    }
+    return {"factors": list(names), "match": match, **result}
