@@ -1,0 +1,126 @@
+"""Times the data layer on large inputs: a Shapes3D-sized file, and million-row CSV files.
+
+    python benchmarks/data.py [--only=shapes3d|pairs|numbers] [--dir=SCRATCH]
+
+Each measurement runs in a new process. Private memory is the peak of anonymous resident memory,
+which leaves out the page cache (Linux only). Needs 7 GB of disk, which is freed afterwards.
+"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import h5py
+import numpy as np
+import psutil
+from PIL import Image
+
+from weak_disentangle.data import scene
+from weak_disentangle.data.load import load_dataset
+
+ROWS = 1_000_000
+
+
+def write_shapes3d(path: Path) -> None:
+    """The published layout, holding the built-in scene's images: 5.9 GB of pixels.
+
+    Compressed chunks span thousands of images, which is the hard case for memory.
+    """
+    room = scene.scene(64)
+    plates = room.images.plates
+    with h5py.File(path, "w") as file:
+        file["labels"] = room.factors * [0.1, 0.1, 0.1, 0.5 / 7, 1, 30 / 7] + [
+            0,
+            0,
+            0,
+            0.75,
+            0,
+            -30,
+        ]
+        shape, chunks = (room.images.count, 64, 64, 3), (15_000, 4, 4, 3)
+        images = file.create_dataset("images", shape, np.uint8, chunks=chunks, compression=1)
+        for start in range(0, len(images), chunks[0]):
+            images[start : start + chunks[0]] = plates[np.arange(start, start + chunks[0]) % 480]
+
+
+def write_pairs(path: Path, images: int = 20_000) -> None:
+    rng = np.random.default_rng(0)
+    (path.parent / "img").mkdir()
+    for i in range(images):
+        Image.new("L", (16, 16), i % 256).save(path.parent / f"img/{i}.png")
+    with path.open("w") as file:
+        file.write("a,b,relation,factor\n")
+        for a, b, k in rng.integers([images, images, 3], size=(ROWS, 3)).tolist():
+            relation = "greater" if a > b else "less" if a < b else "equal"
+            file.write(f"img/{a}.png,img/{b}.png,{relation},factor{k}\n")
+
+
+def write_numbers(path: Path) -> None:
+    block = np.random.default_rng(0).normal(size=(ROWS // 100, 15)).tolist()
+    text = "".join(",".join(map(repr, row)) + "\n" for row in block)
+    path.write_text(",".join(f"code{k}" for k in range(15)) + "\n" + text * 100)
+
+
+def load(path: Path, size: int) -> None:
+    dataset = load_dataset(str(path), size)
+    dataset.images.read(np.arange(0, dataset.images.count, dataset.images.count // 64))
+
+
+def parse(path: Path, numbers: bool) -> None:
+    from weak_disentangle.data.csvfile import read_table
+
+    table = read_table(path)
+    assert len(table.numbers() if numbers else table) == ROWS
+
+
+def timed(title: str, work: Callable[..., None], *arguments: object) -> None:
+    warnings.simplefilter("ignore")
+    wall, cpu = time.perf_counter(), time.process_time()
+    work(*arguments)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"{title:<52}{wall:8.2f} s{cpu:8.2f} s CPU", end="", flush=True)
+
+
+def measure(title: str, work: Callable[..., None], *arguments: object) -> None:
+    child = multiprocessing.get_context("spawn").Process(
+        target=timed, args=(title, work, *arguments)
+    )
+    child.start()
+    watched, peak = psutil.Process(child.pid), 0
+    while child.is_alive():
+        memory = watched.memory_info()
+        peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.01)
+    if child.exitcode:
+        raise SystemExit(f"{title} failed.")
+    print(f"{peak / 2**20:8.0f} MiB private", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=("shapes3d", "pairs", "numbers"))
+    parser.add_argument("--dir", help="where to write the scratch files")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
+        os.environ["WEAK_DISENTANGLE_CACHE"] = os.path.join(scratch, "cache")
+        if args.only in (None, "numbers"):
+            write_numbers(path := Path(scratch, "codes.csv"))
+            measure("Parse 1,000,000 rows of 15 numbers", parse, path, True)
+        if args.only in (None, "pairs"):
+            write_pairs(path := Path(scratch, "pairs.csv"))
+            measure("Parse 1,000,000 pairs", parse, path, False)
+            measure("Load them: check, split, decode 20,000 PNG files", load, path, 16)
+            measure("Load them again", load, path, 16)
+        if args.only in (None, "shapes3d"):
+            write_shapes3d(path := Path(scratch, "3dshapes.h5"))
+            measure("Convert a Shapes3D-sized file", load, path, 64)
+            measure("Reopen it and read a batch", load, path, 64)
+
+
+if __name__ == "__main__":
+    main()
