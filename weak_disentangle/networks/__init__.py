@@ -1,0 +1,1 @@
+"""The generator, encoder and discriminators of appendix H, as pure Flax modules."""

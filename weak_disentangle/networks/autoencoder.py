@@ -1,0 +1,56 @@
+"""disentanglement_lib's encoder and decoder, for the VAE baselines."""
+
+import math
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from weak_disentangle.networks.body import CHANNELS, HIDDEN, centred
+from weak_disentangle.networks.layers import Conv, ConvTranspose, Dense, Style
+
+
+class Posterior(nn.Module):
+    """Images (n, H, W, C) -> the mean and log variance of q(z | x), each (n, latents)."""
+
+    style: Style
+    latents: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        if self.style.convolutional:
+            for depth, channels in enumerate(CHANNELS[x.shape[1]]):
+                layer = Conv(channels, self.style)(x) if depth < 2 else self._conv_2x2(x, channels)
+                x = nn.relu(layer)
+            h = nn.relu(Dense(256, self.style)(x.reshape(len(x), -1)))
+        else:  # As large as the GAN's encoder.
+            h = nn.relu(Dense(HIDDEN, self.style)(centred(x).reshape(len(x), -1)))
+            h = nn.relu(Dense(HIDDEN, self.style)(h))
+        head = Dense(2 * self.latents, self.style._replace(dtype=jnp.float32))
+        mean, log_variance = jnp.split(head(h), 2, axis=-1)
+        return mean, log_variance
+
+    def _conv_2x2(self, x: jax.Array, channels: int) -> jax.Array:
+        n, height, width, _ = x.shape
+        cells = x.reshape(n, height // 2, 2, width // 2, -1).swapaxes(2, 3)
+        return Dense(channels, self.style)(cells.reshape(n, height // 2, width // 2, -1))
+
+
+class Decoder(nn.Module):
+    """z (n, latents) -> Bernoulli logits (n, H, W, C) in float32."""
+
+    style: Style
+    image_shape: tuple[int, int, int]
+
+    @nn.compact
+    def __call__(self, z: jax.Array) -> jax.Array:
+        if self.style.convolutional:
+            h = nn.relu(Dense(256, self.style)(z))
+            h = nn.relu(Dense(4 * 4 * 64, self.style)(h)).reshape(-1, 4, 4, 64)
+            for channels in reversed(CHANNELS[self.image_shape[0]][:-1]):
+                h = nn.relu(ConvTranspose(channels, self.style)(h))
+            logits = ConvTranspose(self.image_shape[-1], self.style)(h)
+        else:
+            h = nn.relu(Dense(HIDDEN, self.style)(nn.relu(Dense(HIDDEN, self.style)(z))))
+            logits = Dense(math.prod(self.image_shape), self.style)(h)
+        return logits.reshape(-1, *self.image_shape).astype(jnp.float32)

@@ -1,0 +1,54 @@
+"""The stack that turns an image into features, for the encoder and every discriminator."""
+
+import flax.linen as nn
+import jax
+
+from weak_disentangle.networks.layers import Conv, Dense, Style, leaky_relu
+
+HIDDEN = 128
+# Channels after each halving, down to 4x4. The paper's row is 64; generators read it backwards.
+CHANNELS = {
+    8: (64,),
+    16: (32, 64),
+    32: (32, 32, 64),
+    64: (32, 32, 64, 64),
+    128: (32, 32, 32, 64, 64),
+}
+
+
+def centred(x: jax.Array) -> jax.Array:
+    """Pixels as dense networks take them. Spectral normalisation leaves no room to learn a gain."""
+    return 4 * x - 2
+
+
+class Hidden(nn.Module):
+    """`depth` spectrally normalised dense layers of 128 x `width`, each with a leaky ReLU."""
+
+    style: Style
+    width: int = 1
+    depth: int = 1
+
+    @nn.compact
+    def __call__(self, h: jax.Array) -> jax.Array:
+        for _ in range(self.depth):
+            h = leaky_relu(Dense(HIDDEN * self.width, self.style, spectral=True)(h))
+        return h
+
+
+class Body(nn.Module):
+    """(..., H, W, C) -> (..., features). Without convolutions, one dense layer stands in."""
+
+    style: Style
+    width: int = 1
+    extra_dense: bool = False
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        h = x.reshape(-1, *x.shape[-3:])
+        if self.style.convolutional:
+            for channels in CHANNELS[x.shape[-2]]:
+                h = leaky_relu(Conv(channels * self.width, self.style, spectral=True)(h))
+        else:
+            h = centred(h)
+        depth = self.extra_dense + (not self.style.convolutional)
+        return Hidden(self.style, self.width, depth)(h.reshape(*x.shape[:-3], -1))

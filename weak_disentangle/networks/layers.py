@@ -1,0 +1,123 @@
+"""Layers whose initialisation is data, so that one vmapped program serves the paper's grid."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from weak_disentangle.networks.convolution import convolve, convolve_transposed
+
+
+class Style(NamedTuple):
+    """What all the layers of a model have in common."""
+
+    convolutional: bool = True
+    pytorch_init: Any = False  # May be traced. False is Keras's: Glorot uniform, zero bias.
+    dtype: Any = jnp.float32  # Of activations and products. Weights are always float32.
+
+
+def leaky_relu(x: jax.Array) -> jax.Array:
+    return jnp.where(x > 0, x, 0.2 * x)
+
+
+class _Affine(nn.Module):
+    features: int
+    style: Style
+    spectral: bool = False
+
+    def weights(
+        self, shape: tuple[int, ...], fan_in: Any, fan_out: Any
+    ) -> tuple[jax.Array, jax.Array]:
+        def uniform(key: jax.Array, shape: tuple[int, ...], keras_limit: Any) -> jax.Array:
+            limit = jnp.where(self.style.pytorch_init, fan_in**-0.5, keras_limit)
+            return limit * jax.random.uniform(key, shape, minval=-1.0)
+
+        kernel = self.param("kernel", lambda k: uniform(k, shape, (6 / (fan_in + fan_out)) ** 0.5))
+        return kernel, self.param("bias", lambda k: uniform(k, (self.features,), 0.0))
+
+    def normalised(self, kernel: jax.Array) -> jax.Array:
+        """The kernel over σ, its largest singular value, after one more power iteration."""
+        if not self.spectral:
+            return kernel.astype(self.style.dtype)
+        matrix = kernel.reshape(-1, kernel.shape[-1])
+        u = self.variable(
+            "spectral", "u", lambda: jax.random.normal(self.make_rng("params"), matrix.shape[1:])
+        )
+        v = _direction(matrix @ u.value)
+        image = v @ matrix
+        new_u = _direction(image)
+        if self.is_mutable_collection("spectral"):
+            u.value = new_u
+        return (kernel * (1 / (image @ new_u))).astype(self.style.dtype)
+
+
+def _direction(x: jax.Array) -> jax.Array:
+    # The gradient flows through σ, and not through the singular vectors.
+    return jax.lax.stop_gradient(x * jax.lax.rsqrt(x @ x + 1e-24))
+
+
+class Dense(_Affine):
+    """(..., C) -> (..., features).
+
+    Two masks, which may be traced, let one shape stand for several layers: `outputs` (features,)
+    says which columns exist, and `biased` whether the bias does.
+    """
+
+    outputs: Any = None
+    biased: Any = True
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        fan_in = x.shape[-1]
+        fan_out = self.features if self.outputs is None else self.outputs.sum()
+        kernel, bias = self.weights((fan_in, self.features), fan_in, fan_out)
+        if self.outputs is not None:
+            kernel, bias = kernel * self.outputs[None], bias * self.outputs
+        y = x.reshape(-1, fan_in).astype(self.style.dtype) @ self.normalised(kernel)
+        return (y + (bias * self.biased).astype(y.dtype)).reshape(*x.shape[:-1], -1)
+
+
+class Conv(_Affine):
+    """(B, 2H, 2W, C) -> (B, H, W, features)."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        inputs = x.shape[-1]
+        kernel, bias = self.weights((4, 4, inputs, self.features), 16 * inputs, 16 * self.features)
+        y = convolve(x.astype(self.style.dtype), self.normalised(kernel))
+        return y + bias.astype(y.dtype)
+
+
+class ConvTranspose(_Affine):
+    """(B, H, W, C) -> (B, 2H, 2W, features). Its fan-in counts output channels, as in PyTorch."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        inputs = x.shape[-1]
+        kernel, bias = self.weights((4, 4, self.features, inputs), 16 * self.features, 16 * inputs)
+        y = convolve_transposed(x.astype(self.style.dtype), self.normalised(kernel))
+        return y + bias.astype(y.dtype)
+
+
+class BatchNorm(nn.Module):
+    """Normalises (sides, B, ..., C). In training each side of a pair is a batch of its own."""
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        sides, channels = x.shape[0], x.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, (channels,))
+        running_var = self.variable("batch_stats", "var", jnp.ones, (channels,))
+        flat = x.reshape(sides, -1, channels).astype(jnp.float32)
+        mean, var = running_mean.value[None], running_var.value[None]
+        if self.is_mutable_collection("batch_stats") and not self.is_initializing():
+            mean = flat.mean(axis=1)  # Both moments come from one pass over the activations.
+            var = jnp.maximum(jnp.square(flat).mean(axis=1) - jnp.square(mean), 0)
+            for side in range(sides):
+                running_mean.value = 0.9 * running_mean.value + 0.1 * mean[side]
+                running_var.value = 0.9 * running_var.value + 0.1 * var[side]
+        gain = scale * jax.lax.rsqrt(var + 1e-5)
+        y = flat * gain[:, None] + (bias - mean * gain)[:, None]
+        return y.astype(x.dtype).reshape(x.shape)
