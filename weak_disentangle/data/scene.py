@@ -27,9 +27,8 @@ class _Paint:
         xp = plates.__array_namespace__()
         hues = rows // _PLATES
         colours = xp.asarray(_HUES)[xp.stack([hues // 100, hues // 10 % 10, hues % 10], axis=1)]
-        count, height, width, surfaces = plates.shape
-        images = plates.reshape(count, -1, surfaces) @ colours  # (n, pixels, 3) @ (n, 3, RGB)
-        return xp.minimum(images, 1.0).reshape(count, height, width, 3)
+        floor, wall, solid = (plates[..., i, None] * colours[:, None, None, i] for i in range(3))
+        return xp.minimum(floor + wall + solid, 1.0)
 
 
 def scene(image_size: int) -> Dataset:
@@ -64,7 +63,8 @@ def _room(x: np.ndarray, y: np.ndarray, angle: float) -> np.ndarray:
     """(2, H, W): floor and wall. The room's corner slides across the frame as the camera turns."""
     across = x - 0.75 * angle
     floor = y > 0.02 + 0.3 * np.abs(across)
-    return np.stack([floor * 0.9, ~floor * np.where(across < 0, 0.85, 0.6)]).astype(np.float32)
+    # Darker than the object, whose outline must show even where all three hues are equal.
+    return np.stack([floor * 0.6, ~floor * np.where(across < 0, 0.6, 0.4)]).astype(np.float32)
 
 
 def _solid(shape: int, x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
