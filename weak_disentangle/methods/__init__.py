@@ -1,0 +1,1 @@
+"""Ways to learn: each is a few pure functions over a state."""

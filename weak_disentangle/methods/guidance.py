@@ -1,0 +1,86 @@
+"""Losses that teach an encoder from the real examples directly. See docs/methods.md."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from weak_disentangle.methods.base import Config, Losses
+from weak_disentangle.supervision.draws import Draw
+from weak_disentangle.supervision.sampler import Batch
+
+WEIGHTS = {
+    "rank": 10.0,
+    "label": 10.0,
+    "contrast": 3.0,
+    "consistency": 5.0,
+    "variance": 5.0,
+    "independence": 5.0,
+}
+
+
+def stack_images(real: Batch) -> jax.Array:
+    """Every image of every kind, (n, H, W, C), so that the encoder makes one pass."""
+    return jnp.concatenate([draw.x.reshape(-1, *draw.x.shape[2:]) for draw in real.values()])
+
+
+def guide(
+    real: Batch, codes: jax.Array, owners: tuple[int, ...], weights: Config
+) -> tuple[Any, Losses]:
+    """The weighted loss and its terms, given the `codes` of `stack_images(real)`."""
+    named = np.array([owner for owner in owners if owner >= 0], int)
+    codes = codes[:, : len(named)]  # No pair says anything of a spare code.
+    terms = spread(codes)
+    start = 0
+    for kind, draw in real.items():
+        sides, batch = draw.x.shape[:2]
+        e = codes[start : start + sides * batch].reshape(sides, batch, -1)
+        start += sides * batch
+        per_code = Draw(e, *(part[:, named] for part in (draw.mask, draw.y, draw.tied)), draw.which)
+        if kind == "rank":
+            terms["rank"] = rank_loss(per_code)
+        elif kind == "label":
+            terms["label"] = label_loss(per_code)
+        elif kind == "match":
+            terms |= {"contrast": contrast(per_code), "consistency": inconsistency(per_code)}
+    return sum(getattr(weights, name) * term for name, term in terms.items()), terms
+
+
+def rank_loss(pairs: Draw) -> jax.Array:
+    """Logistic loss of each ranked code's order. Ties are left out."""
+    a, b = pairs.x
+    return (nn.softplus(-4 * pairs.y * (a - b)) * (pairs.mask & ~pairs.tied)).sum(axis=1).mean()
+
+
+def label_loss(labelled: Draw) -> jax.Array:
+    return (jnp.square(labelled.x[0] - labelled.y) * labelled.mask).sum(axis=1).mean()
+
+
+def contrast(pairs: Draw) -> jax.Array:
+    """Cross-entropy of finding each image's partner in the batch, by their shared codes."""
+    a, b = pairs.x
+    distances = (jnp.square(a[:, None] - b[None]) * pairs.mask[:, None]).sum(axis=-1)  # (B, B)
+    return -jnp.diagonal(nn.log_softmax(-5 * distances)).mean()
+
+
+def inconsistency(pairs: Draw) -> jax.Array:
+    """Σ_k log(ρ_k + 0.05), where ρ_k is the batch's estimate of 1 - c(k)."""
+    a, b = pairs.x
+    sharing = pairs.mask.sum(axis=0)
+    within = (jnp.square(a - b) * pairs.mask).sum(axis=0) / jnp.maximum(sharing, 1)
+    rho = within / (2 * jnp.concatenate([a, b]).var(axis=0) + 1e-6)
+    return (jnp.log(rho + 0.05) * (sharing > 0)).sum()
+
+
+def spread(codes: jax.Array) -> Losses:
+    """Keeps codes from collapsing, or copying each other. Together: 2 KL from N(0, I), centred."""
+    centred = codes - codes.mean(axis=0)
+    variance = jnp.square(centred).mean(axis=0) + 1e-6
+    unit = centred * jax.lax.rsqrt(variance)
+    correlation = unit.T @ unit / len(codes) + 1e-4 * jnp.eye(len(variance))
+    return {
+        "variance": (variance - 1 - jnp.log(variance)).sum(),
+        "independence": -2 * jnp.log(jnp.diagonal(jnp.linalg.cholesky(correlation))).sum(),
+    }
