@@ -7,6 +7,18 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the calculus and the scores start without JAX.
 _HOMES = {
+    "train": "api",
+    "load": "api",
+    "batches": "api",
+    "Run": "run.saved",
+    "Model": "run.model",
+    "load_config": "settings.loading",
+    "default_config": "settings.fields",
+    "product": "settings.sweeps",
+    "guarantees": "theory.question",
+    "register_method": "methods.registry",
+    "Method": "methods.base",
+    "Learner": "methods.base",
     "UserError": "errors",
 }
 __all__ = sorted(_HOMES)

@@ -56,6 +56,14 @@ def read_json(path: epath.PathLike) -> Any:
         raise UserError(f"{path} is damaged: it is not valid JSON ({error}).") from None
 
 
+def read_derived(path: epath.PathLike) -> Any:
+    """JSON that can be made again, so that a missing or damaged file is just None."""
+    try:
+        return read_json(path)
+    except (FileNotFoundError, UserError):
+        return None
+
+
 def write_csv(path: epath.PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Writes UTF-8 CSV. None is an empty cell; text never becomes a spreadsheet formula."""
     text = io.StringIO()

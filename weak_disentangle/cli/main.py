@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from absl import app
+from absl import app, flags, logging
 from absl.flags import argparse_flags
 
 from weak_disentangle import __version__
@@ -48,7 +48,7 @@ def main(argv: Sequence[str]) -> int:
             return _dispatch(argv[0], argv[1:])
         except (UserError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
-            return 1
+            return getattr(error, "exit_status", 1)
         except KeyboardInterrupt as stop:
             print(str(stop) or "Interrupted.", file=sys.stderr)
             return 128 + getattr(stop, "signal", 2)
@@ -77,7 +77,10 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
 def _leave_flags(argv: list[str]) -> list[str]:
     """Takes absl's own flags, such as --verbosity, and leaves the rest to the subcommand."""
     parser = argparse_flags.ArgumentParser(add_help=False, allow_abbrev=False)
-    return [argv[0], *parser.parse_known_args(argv[1:])[1]]
+    rest = parser.parse_known_args(argv[1:])[1]
+    if not flags.FLAGS["verbosity"].present:
+        logging.set_verbosity(logging.WARNING)  # Orbax and JAX narrate at absl's default.
+    return [argv[0], *rest]
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

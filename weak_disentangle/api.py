@@ -1,0 +1,75 @@
+"""Train and load: what notebooks call."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from weak_disentangle.engine import runtime
+from weak_disentangle.engine.folder import RunFolder, default_workdir
+from weak_disentangle.errors import UserError
+from weak_disentangle.run.batches import iterate
+from weak_disentangle.run.job import Job
+from weak_disentangle.run.saved import Run
+from weak_disentangle.run.training import Training
+from weak_disentangle.settings.loading import config_name, load_config, override
+from weak_disentangle.supervision.sampler import Batch
+
+Path = str | os.PathLike[str]
+
+
+def train(
+    config: str | ConfigDict = "rank:factor=3",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    workdir: Path | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Trains, scores and shows what `config` describes, resuming whatever `workdir` holds.
+
+    Args:
+      config: as `--config` takes it, or a ConfigDict.
+      overrides: fields to replace, such as {"steps": 2000, "model.width": 2}.
+      workdir: the run folder. By default one under runs/, named after the config.
+    """
+    return finish(prepare(config, overrides, workdir, quiet=quiet))
+
+
+def load(workdir: Path, *, data: Path | None = None, labels: Path | None = None) -> Run:
+    """Opens a run, which may still be training. `data` and `labels` say where they have moved."""
+    runtime.configure()
+    moved = {name: str(path) for name, path in (("data", data), ("labels", labels)) if path}
+    return Run(RunFolder(workdir), moved)
+
+
+def batches(
+    config: str | ConfigDict, overrides: Mapping[str, Any] | None = None
+) -> Iterator[Batch]:
+    """The endless batches that `train` would draw, as {kind: Draw} of NumPy arrays."""
+    job = Job.prepare(_config(config, overrides))
+    if len(job.members) > 1:
+        raise UserError(f"This config has {len(job.members)} members. Batches are those of one.")
+    return iterate(job)
+
+
+def prepare(
+    config: str | ConfigDict, overrides: Mapping[str, Any] | None, workdir: Path | None, **how: Any
+) -> Training:
+    job = Job.prepare(_config(config, overrides))
+    name = config_name(config) if isinstance(config, str) else "run"
+    workdir = workdir or default_workdir(name, job.config, job.data_record, job.members)
+    return Training(job, RunFolder(workdir), name, **how)
+
+
+def finish(training: Training) -> Run:
+    training.run()
+    run = Run(training.folder)
+    run.dataset = training.job.dataset
+    return run
+
+
+def _config(config: str | ConfigDict, overrides: Mapping[str, Any] | None) -> ConfigDict:
+    if isinstance(config, str):
+        return load_config(config, overrides)
+    return override(config, overrides or {})

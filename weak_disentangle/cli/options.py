@@ -1,0 +1,34 @@
+"""Flags that several commands share."""
+
+import argparse
+
+from weak_disentangle import api
+from weak_disentangle.methods.registry import load_plugin
+from weak_disentangle.run.saved import Run
+
+
+def add_plugin(parser: argparse.ArgumentParser) -> None:
+    text = "a Python file that registers a method of your own"
+    parser.add_argument("--plugin", action="append", default=[], metavar="FILE", help=text)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def add_run(parser: argparse.ArgumentParser, needs_data: bool = True) -> None:
+    parser.add_argument("--workdir", required=True, help="the run folder")
+    add_plugin(parser)
+    if needs_data:
+        parser.add_argument("--data", help="where the run's data is, if it has moved")
+        parser.add_argument("--labels", help="where the run's CSV of labels is, if it has moved")
+
+
+def load_plugins(args: argparse.Namespace) -> None:
+    for path in args.plugin:
+        load_plugin(path)
+
+
+def load_run(args: argparse.Namespace) -> Run:
+    load_plugins(args)
+    return api.load(args.workdir, data=vars(args).get("data"), labels=vars(args).get("labels"))

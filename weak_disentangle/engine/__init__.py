@@ -1,0 +1,1 @@
+"""Scans steps, vmaps members, pmaps devices and saves. It knows nothing of GANs."""

@@ -1,0 +1,133 @@
+"""One member's Orbax checkpoints.
+
+Each member has its own, with no device or member axis. So a run resumes on any number of devices
+and hosts, grows by seeds, and gives up one member without reading the rest.
+"""
+
+import contextlib
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+
+from weak_disentangle import files
+from weak_disentangle.errors import UserError, warn
+
+FORMAT = 1
+KEPT = 2
+_MANIFEST = "manifest.json"  # Written last: the checksum of every other file.
+
+
+class Checkpoints:
+    def __init__(self, member_folder: epath.Path) -> None:
+        self.folder = member_folder / "checkpoints"
+
+    def steps(self) -> list[int]:
+        """Newest first."""
+        names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
+        return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
+
+    def newest(self) -> int:
+        """The step of the newest sound checkpoint, or 0."""
+        for step in self.steps():
+            if self._is_sound(step):
+                return step
+            if step not in self.steps():
+                return self.newest()  # A run that is still training has moved on.
+            warn(f"The checkpoint {self.folder / str(step)} is damaged. Using the one before.")
+        return 0
+
+    def save(self, step: int, state: Any) -> None:
+        final = self.folder / str(step)
+        # A bucket has no atomic rename: there the manifest alone marks the end of a save.
+        draft = final if files.is_remote(final) else self.folder / "draft"
+        try:
+            _remove(draft)
+            draft.mkdir(parents=True)
+            with _checkpointer() as checkpointer:
+                checkpointer.save(draft / "state", _by_name(state))
+            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": _checksums(draft)})
+            if draft != final:
+                _remove(final)
+                draft.rename(final)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
+            with contextlib.suppress(OSError):
+                _remove(draft)
+            cause = str(error).split(" [")[0]
+            raise UserError(
+                f"Could not save step {step} in {self.folder}: {cause}. Is the disk full? "
+                "The earlier checkpoints are intact: make room and run the command again."
+            ) from None
+        older = [other for other in self.steps() if other < step]
+        damaged = [other for other in self.steps() if other > step]  # Or we would not be here.
+        for other in older[KEPT - 1 :] + damaged:
+            self._discard(other)
+
+    def restore(self, step: int, template: Any) -> Any:
+        """The state at `step`, as NumPy arrays in the structure of `template`."""
+        with _checkpointer() as checkpointer:
+            saved = checkpointer.restore(self.folder / str(step) / "state")
+        wanted, structure = jax.tree.flatten_with_path(template)
+        if any(np.shape(saved.get(_name(path), "")) != x.shape for path, x in wanted if x.size):
+            raise UserError(f"The checkpoint in {self.folder} does not fit its method's networks.")
+        leaves = [saved[_name(path)] if x.size else np.zeros(x.shape) for path, x in wanted]
+        return jax.tree.unflatten(
+            structure, [np.asarray(v, x.dtype) for v, (_, x) in zip(leaves, wanted, strict=True)]
+        )
+
+    def _discard(self, step: int) -> None:
+        folder = self.folder / str(step)
+        if not files.is_remote(folder):  # A kill must not leave half a checkpoint under its name.
+            _remove(self.folder / "discarded")
+            folder = folder.rename(self.folder / "discarded")
+        _remove(folder)
+
+    def _is_sound(self, step: int) -> bool:
+        folder = self.folder / str(step)
+        try:
+            manifest = files.read_json(folder / _MANIFEST)
+            version, recorded = manifest["format"], manifest["crc32"]
+            sound = version > FORMAT or all(
+                zlib.crc32((folder / name).read_bytes()) == crc for name, crc in recorded.items()
+            )
+        except (FileNotFoundError, UserError, KeyError, TypeError):
+            return False
+        if version > FORMAT:
+            raise UserError(f"{folder} was written by a newer weak_disentangle. Please upgrade.")
+        return sound
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # Slow to import, and a mistake in a command never needs it.
+
+    # Each host saves its own members, and waits for no other.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".")
+
+
+def _by_name(state: Any) -> dict[str, np.ndarray]:
+    leaves = jax.tree.leaves_with_path(state)
+    return {_name(path): np.asarray(x) for path, x in leaves if x.size}  # Orbax refuses empty ones.
+
+
+def _checksums(folder: epath.Path, prefix: str = "") -> dict[str, int]:
+    sums: dict[str, int] = {}
+    for path in folder.iterdir():
+        if path.is_dir():
+            sums |= _checksums(path, f"{prefix}{path.name}/")
+        else:
+            sums[prefix + path.name] = zlib.crc32(path.read_bytes())
+    return sums
+
+
+def _remove(folder: epath.Path) -> None:
+    if folder.exists():
+        folder.rmtree()

@@ -1,0 +1,105 @@
+"""Getting a data set to the devices: whole if it fits, and else a block of steps at a time."""
+
+import concurrent.futures
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.engine import runtime
+from weak_disentangle.engine.devices import Layout
+from weak_disentangle.engine.members import Member, Shape
+from weak_disentangle.engine.program import Lane, Program, Shared, draw_rows
+from weak_disentangle.supervision.pools import Pools, build_pools
+from weak_disentangle.supervision.sampler import Batch, Sampler
+
+
+def should_stream(plate_bytes: int, setting: bool | None) -> bool:
+    if setting is not None:
+        return setting
+    # On a CPU the page cache already holds the images, so a second, private copy gains little.
+    return plate_bytes > (2**29 if runtime.on_cpu() else runtime.device_memory() // 2)
+
+
+class Feed:
+    """The data of a run, as its programs take it."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        members: Sequence[Member],
+        inputs: Mapping[str, np.ndarray],
+        stream: bool | None = None,
+    ) -> None:
+        self.dataset, self._inputs, self._stream = dataset, dict(inputs), stream
+        supervisions = list(dict.fromkeys(member.supervision for member in members))
+        self.pools, plans = build_pools(dataset, supervisions)
+        self._plans = dict(zip(supervisions, plans, strict=True))
+        self._placed: dict[int, Shared] = {}
+
+    @property
+    def streams(self) -> bool:
+        return should_stream(self.dataset.images.plates.nbytes, self._stream)
+
+    @property
+    def shared(self) -> Shared:
+        plates = None if self.streams else np.asarray(self.dataset.images.plates)
+        return Shared(self.pools, plates, self._inputs)
+
+    def shared_on(self, layout: Layout) -> Shared:
+        if layout.devices not in self._placed:
+            self._placed.clear()  # One copy of the data at a time.
+            self._placed[layout.devices] = layout.replicate(self.shared)
+        return self._placed[layout.devices]
+
+    def lane(self, member: Member) -> Lane:
+        return Lane(member.values, self._plans[member.supervision])
+
+    def sampler(self, shape: Shape) -> Sampler:
+        return Sampler.of(self.dataset, shape.task.kinds, shape["batch_size"])
+
+    def program(self, shape: Shape) -> Program:
+        precision = runtime.precision(shape["precision"])
+        return Program(shape, self.sampler(shape), precision, block=10 if self.streams else 100)
+
+    def plates(
+        self, program: Program, layout: Layout, members: Sequence[Member]
+    ) -> Callable[[int], Any]:
+        """step -> the plates of that step's block, or None if the devices hold them all."""
+        if not self.streams:
+            return lambda step: None
+        lanes, pools = [self.lane(member) for member in members], jax.device_put(self.pools)
+
+        def read(block: int) -> Any:
+            steps = np.arange(program.block, dtype=np.int32) + block * program.block
+            rows = jax.device_get(
+                [_block_rows(program.sampler, one, pools, steps) for one in lanes]
+            )
+            return layout.scatter(
+                [program.sampler.fetch(self.dataset.images.plates, r) for r in rows]
+            )
+
+        ahead = prefetched(read)
+        return lambda step: ahead(step // program.block)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _block_rows(sampler: Sampler, lane: Lane, pools: Pools, steps: Any) -> Batch:
+    return jax.vmap(lambda step: draw_rows(sampler, lane, pools, step))(steps)
+
+
+def prefetched(read: Callable[[int], Any]) -> Callable[[int], Any]:
+    """`read`, with `read(n + 1)` started in the background whenever n is asked for."""
+    worker = concurrent.futures.ThreadPoolExecutor(1)
+    started: dict[int, concurrent.futures.Future[Any]] = {}
+
+    def get(n: int) -> Any:
+        wanted = {i: started.get(i) or worker.submit(read, i) for i in (n, n + 1)}
+        started.clear()
+        started.update(wanted)
+        return wanted[n].result()
+
+    return get

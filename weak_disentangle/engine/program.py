@@ -1,0 +1,102 @@
+"""The compiled program of a group of members: pmap(scan(vmap(draw, then step)))."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from weak_disentangle.engine.devices import Layout
+from weak_disentangle.engine.members import Shape
+from weak_disentangle.methods.base import Losses
+from weak_disentangle.supervision.pools import Plan, Pools
+from weak_disentangle.supervision.sampler import Batch, Sampler
+
+# A member's random streams are functions of its seed and the step, and of nothing else.
+_INIT, _ROWS, _IMAGES, _METHOD = range(4)
+
+
+class Shared(NamedTuple):
+    """What every member reads."""
+
+    pools: Pools
+    plates: Any  # (M, H, W, P) uint8, or None if images stream from the host.
+    inputs: dict[str, Any]
+
+
+class Lane(NamedTuple):
+    """What tells one member of a group from another."""
+
+    values: dict[str, Any]
+    plans: dict[str, Plan]
+
+
+def _stream(values: dict[str, Any], purpose: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(values["seed"], impl="threefry2x32"), purpose)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def initial_state(shape: Shape, values: dict[str, Any]) -> Any:
+    return shape.learner(values, "float32").init(_stream(values, _INIT))
+
+
+def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: Any) -> Batch:
+    budget, noise = lane.values["supervision.budget"], lane.values["supervision.noise"]
+    return sampler.rows(pools, lane.plans, _stream(lane.values, _ROWS), step, budget, noise)
+
+
+def draw_images(sampler: Sampler, lane: Lane, rows: Batch, plates: Any, step: Any) -> Batch:
+    return sampler.finish(rows, plates, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    shape: Shape
+    sampler: Sampler
+    precision: str
+    block: int  # The length of a scan.
+
+    @functools.cached_property
+    def step(self) -> Any:
+        """One step of one member. Jitted, so that it is traced once for all its uses."""
+
+        def step(state: Any, lane: Lane, shared: Shared, t: Any, plates: Any) -> tuple[Any, Losses]:
+            rows = draw_rows(self.sampler, lane, shared.pools, t)
+            if plates is None:
+                plates = self.sampler.fetch(shared.plates, rows)
+            batch: dict[str, Any] = draw_images(self.sampler, lane, rows, plates, t)
+            if shared.inputs:
+                batch["inputs"] = shared.inputs
+            key = jax.random.fold_in(_stream(lane.values, _METHOD), t)
+            return self.shape.learner(lane.values, self.precision).step(state, batch, key)
+
+        return jax.jit(step)
+
+    @functools.cache  # noqa: B019  A program lives as long as its group trains.
+    def on(self, layout: Layout) -> Any:
+        """(state, lanes, shared, start, stop, plates) -> state, losses (devices, lanes, block).
+
+        It runs steps start <= t < stop, which lie in one block. The scan passes over the rest of
+        the block, so a call can be sized by time with no new compile and no change in results.
+        """
+        step = jax.vmap(self.step, in_axes=(0, 0, None, None, 0))
+
+        def scan(
+            state: Any, lanes: Lane, shared: Shared, start: Any, stop: Any, streamed: Any
+        ) -> tuple[Any, Losses]:
+            def body(state: Any, t: jax.Array) -> tuple[Any, Losses]:
+                plates = jax.tree.map(lambda x: x[:, t % self.block], streamed)
+                _, losses = jax.eval_shape(step, state, lanes, shared, t, plates)
+                return jax.lax.cond(
+                    (start <= t) & (t < stop),
+                    lambda state: step(state, lanes, shared, t, plates),
+                    lambda state: (state, jax.tree.map(jnp.zeros_like, losses)),
+                    state,
+                )
+
+            steps = start - start % self.block + jnp.arange(self.block)
+            state, losses = jax.lax.scan(body, state, steps)
+            return state, jax.tree.map(jnp.transpose, losses)
+
+        return layout.map(scan, in_axes=(0, 0, None, None, None, 0))

@@ -1,0 +1,1 @@
+"""Pictures, figures and the HTML page, from saved results alone."""

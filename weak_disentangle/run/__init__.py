@@ -1,0 +1,1 @@
+"""A run from end to end: planning, training, loading and scoring its members."""

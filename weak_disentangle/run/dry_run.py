@@ -1,0 +1,65 @@
+"""What a config would train, and what that needs. Nothing is compiled, downloaded or written."""
+
+import math
+from collections.abc import Iterator
+
+from ml_collections import ConfigDict
+
+from weak_disentangle.data import load
+from weak_disentangle.engine import memory, runtime, schedule
+from weak_disentangle.engine.checkpoints import KEPT
+from weak_disentangle.engine.feed import should_stream
+from weak_disentangle.engine.roster import list_members
+from weak_disentangle.run.job import Job, cut, published_facts
+from weak_disentangle.settings.fields import flatten, resolve
+
+_OTHER_FILES = 2**20  # A member's pictures, curves and scores, about.
+
+
+def describe_plan(config: ConfigDict) -> Iterator[str]:
+    given = flatten(config)
+    fields = resolve(given)
+    facts = published_facts(fields)
+    if facts and facts.factor_names and facts.name != "scene":
+        members = list_members(given, facts)
+        data_bytes = load.outline(facts.name).count * math.prod(facts.image_shape)
+    else:
+        job = Job.prepare(config)
+        members, data_bytes = job.members, job.dataset.images.plates.nbytes
+    groups = list(schedule.group(members).values())
+    runtime.configure(cpu_devices=max(map(len, groups)))
+    streams = should_stream(data_bytes, fields["hardware.stream"])
+    held, disk, peak = 0 if streams else data_bytes, 0, 0
+    for number, group in enumerate(groups, 1):
+        needs = memory.footprint(group[0], streams)
+        cohorts = cut(group, fields, held, streams)
+        layout, shape = cohorts[0].layout, group[0].shape
+        disk += len(group) * (KEPT * needs.state + _OTHER_FILES)
+        peak = max(peak, held + layout.lanes * needs.peak)
+        yield (
+            f"Group {number}: {count(len(group), 'member')}; {shape['method']} on "
+            f"{'+'.join(shape.task.kinds)}, {shape['model.architecture']}, "
+            f"width {shape['model.width']}{', extra dense' * shape['model.extra_dense']}; "
+            f"{size(needs.peak)} each; {count(len(cohorts), 'turn')} of "
+            f"{count(layout.devices, 'device')} x {layout.lanes}"
+        )
+        for member in group:
+            yield f"  {member.id}  {' '.join(f'{k}={v}' for k, v in member.settings.items())}".rstrip()
+    yield (
+        f"{count(len(members), 'member')} in {count(len(groups), 'group')} (one compiled program "
+        f"each), {fields['steps']:,} steps each, on {runtime.describe_devices()}."
+    )
+    yield (
+        f"Memory: about {size(peak)} per device. Data: {size(data_bytes)}, "
+        f"{'streamed from the cache' if streams else 'on the device'}. Disk: about {size(disk)}."
+    )
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def size(byte_count: int) -> str:
+    return (
+        f"{byte_count / 2**30:.1f} GiB" if byte_count >= 2**30 else f"{byte_count / 2**20:.0f} MiB"
+    )

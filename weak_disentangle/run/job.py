@@ -1,0 +1,105 @@
+"""Everything that can be checked and planned before a single step is compiled."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from weak_disentangle.data import load
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.source import fingerprint
+from weak_disentangle.engine import memory, schedule
+from weak_disentangle.engine.feed import Feed
+from weak_disentangle.engine.members import Member, as_attributes
+from weak_disentangle.engine.roster import DataFacts, describe, list_members, read_supervision
+from weak_disentangle.methods.registry import get_method
+from weak_disentangle.settings.fields import Fields, flatten, resolve
+from weak_disentangle.settings.sweeps import is_sweep_of_factors
+
+_DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    config: Fields  # Resolved.
+    dataset: Dataset
+    inputs: dict[str, np.ndarray]
+    members: list[Member]
+    feed: Feed
+
+    @classmethod
+    def prepare(cls, config: ConfigDict) -> "Job":
+        given = flatten(config)
+        fields = resolve(given)
+        if facts := published_facts(fields):
+            list_members(given, facts)  # A mistyped factor should not wait for a download.
+        dataset, inputs = load_data(fields)
+        facts = DataFacts.of(dataset)
+        members = list_members(given, facts, inputs)
+        if not is_sweep_of_factors(fields, facts.factor_names):
+            fields |= describe(read_supervision(fields, facts), facts)
+        feed = Feed(dataset, members, inputs, fields["hardware.stream"])
+        return cls(fields, dataset, inputs, members, feed)
+
+    @functools.cached_property
+    def data_record(self) -> dict[str, Any]:
+        dataset = self.dataset
+        sources = {name: self.config[name] for name in ("data", "data_dir", "labels")}
+        return {
+            "name": dataset.name,
+            "fingerprint": content_of(dataset, self.inputs),
+            # Absolute, so that the run loads from any working directory.
+            "sources": {name: _absolute(name, path) for name, path in sources.items()},
+            "factor_names": list(dataset.factor_names),
+            "sizes": list(dataset.sizes),
+            "images": dataset.images.count,
+            "image_shape": list(dataset.images.shape),
+            "nuisance": dataset.nuisance_latents > 0,
+            "preprocessing": dataset.preprocessing,
+        }
+
+    def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
+        data_bytes = sum(array.nbytes for array in jax.tree.leaves(self.feed.shared))
+        return cut(group, self.config, data_bytes, self.feed.streams)
+
+
+def cut(
+    group: list[Member], config: Fields, data_bytes: int, streams: bool
+) -> list[schedule.Cohort]:
+    devices, lanes = jax.local_device_count(), config["hardware.members_per_device"]
+    if not lanes and len(group) > devices:
+        lanes = memory.most_lanes(memory.footprint(group[0], streams).peak, data_bytes)
+    return schedule.cut(group, devices, lanes or 1)
+
+
+def load_data(fields: Fields) -> tuple[Dataset, dict[str, np.ndarray]]:
+    options = {name: fields[name] for name in _DATA_OPTIONS}
+    dataset = load.load_dataset(fields["data"], fields["image_size"], **options)
+    more = get_method(fields["method"]).inputs
+    return dataset, more(dataset, as_attributes(fields)) if more else {}
+
+
+def content_of(dataset: Dataset, inputs: Mapping[str, np.ndarray]) -> str:
+    arrays = [inputs[name] for name in sorted(inputs)]
+    return fingerprint(dataset.fingerprint, *arrays) if arrays else dataset.fingerprint
+
+
+def published_facts(fields: Fields) -> DataFacts | None:
+    """What is known of a named data set without its files."""
+    name, size = load.catalog_name(fields["data"]), fields["image_size"]
+    if not name or fields["factors"] or get_method(fields["method"]).inputs:
+        return None
+    known = load.outline(name)
+    return DataFacts(name, known.factor_names, (size, size, known.channels), known.nuisance_latents)
+
+
+def _absolute(field: str, source: str | None) -> str | None:
+    if not source or (
+        field == "data" and (load.catalog_name(source) or source.startswith("tfds:"))
+    ):
+        return source
+    return str(load.local(source))

@@ -1,0 +1,73 @@
+"""What training says while it runs. All of it goes to standard error."""
+
+import sys
+from collections.abc import Sequence
+
+from tqdm.auto import tqdm
+
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.engine.members import Member
+from weak_disentangle.run.scoring import PROPERTIES, guaranteed
+
+_MOST_STATEMENTS = 12
+
+
+class Progress:
+    """A bar over the member-steps of the whole sweep, with the time left."""
+
+    def __init__(self, total: int, done: int, quiet: bool) -> None:
+        self._left, self._steps, self._seconds = total - done, 0, 0.0
+        self._bar = tqdm(
+            total=total,
+            initial=done,
+            disable=quiet or total == done,
+            bar_format="{percentage:3.0f}%|{bar}| {n:,}/{total:,} steps, {elapsed}{postfix}",
+            mininterval=0.5 if sys.stderr.isatty() else 30,  # A log should not fill with bars.
+            miniters=0,
+        )
+
+    def doing(self, activity: str) -> None:
+        self._bar.set_postfix_str(activity, refresh=sys.stderr.isatty())
+
+    def advance(self, member_steps: int, seconds: float) -> None:
+        self._left -= member_steps
+        self._steps, self._seconds = self._steps + member_steps, self._seconds + seconds
+        pace = self._seconds / self._steps
+        text = f"{tqdm.format_interval(self._left * pace)} left, {1000 * pace:.3g} ms a model-step"
+        self._bar.set_postfix_str(text, refresh=False)
+        self._bar.update(member_steps)
+
+    def skip(self, member_steps: int) -> None:
+        self._left -= member_steps
+        self._bar.total -= member_steps
+
+    def close(self) -> None:
+        if self._steps:
+            self._bar.set_postfix_str(
+                f"{1000 * self._seconds / self._steps:.3g} ms a model-step", False
+            )
+        self._bar.close()
+
+
+def state_guarantees(members: Sequence[Member], dataset: Dataset) -> list[str]:
+    """A line for each distinct supervision: what holds once the distributions match."""
+    names, lines = dataset.factor_names, {}
+    for member in members:
+        promised = guaranteed(member, names, dataset.nuisance_latents > 0)
+        if promised is None:
+            continue
+        claims = [
+            f"{kind} of {'every factor' if len(found) == len(names) > 1 else ', '.join(names[i] for i in found)}"
+            for kind in PROPERTIES
+            if (found := promised[kind])
+        ]
+        supervision = member.supervision.describe(names)
+        lines[supervision] = (
+            f"Supervision {supervision} guarantees {' and '.join(claims) or 'nothing for any one factor'}."
+        )
+    stated = list(lines.values())
+    if len(stated) > _MOST_STATEMENTS:
+        stated[_MOST_STATEMENTS:] = [f"... and {len(stated) - _MOST_STATEMENTS} more."]
+    if stated and not dataset.is_grid:
+        stated.append("Some rules assume a connected support: see `weak-disentangle guarantees`.")
+    return stated

@@ -1,0 +1,211 @@
+"""Trains the members of a job that are not finished yet, then scores and shows each."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+
+from weak_disentangle import files
+from weak_disentangle.engine import hosts, interrupts, runtime, schedule
+from weak_disentangle.engine.checkpoints import Checkpoints
+from weak_disentangle.engine.curves import Curves
+from weak_disentangle.engine.folder import RunFolder
+from weak_disentangle.engine.loop import Loop, Trainee
+from weak_disentangle.engine.members import Member
+from weak_disentangle.engine.program import Program, initial_state
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.run import results, scoring
+from weak_disentangle.run.dry_run import count
+from weak_disentangle.run.job import Job
+from weak_disentangle.run.model import Model, restore
+from weak_disentangle.run.progress import Progress, state_guarantees
+
+
+@dataclasses.dataclass
+class Training:
+    job: Job
+    folder: RunFolder
+    name: str
+    cluster: hosts.Cluster | None = None
+    quiet: bool = False
+    owns_process: bool = False  # A command may die of a signal; a notebook's kernel may not.
+    _pulse: hosts.Pulse | None = None
+
+    def run(self) -> None:
+        job = self.job
+        self.folder.check(job.config, job.data_record, job.members)
+        runtime.configure(cpu_devices=max(map(len, schedule.group(job.members).values())))
+        if self.cluster:
+            self.cluster.join()
+        runtime.warn_of_unseen_gpu()
+        with interrupts.raising(), self._opened() as (host, host_count):
+            self._introduce(host, host_count)
+            mine = schedule.share_of_host(job.members, host, host_count)
+            reached = self._unfinished(mine)
+            total = len(reached) * self.steps
+            self._progress = Progress(total, sum(reached.values()), self.quiet)
+            with contextlib.closing(self._progress):
+                for group in schedule.group(mine).values():
+                    if any(member.id in reached for member in group):
+                        self._train_group(group, reached)
+            if self._pulse and host == 0:
+                self._pulse.wait_for_others()
+            if host == 0:
+                results.publish(self.folder)
+
+    @property
+    def steps(self) -> int:
+        return self.job.config["steps"]
+
+    @contextlib.contextmanager
+    def _opened(self) -> Iterator[tuple[int, int]]:
+        """Holds the folder. The first host takes it for all."""
+        host, host_count = (jax.process_index(), jax.process_count()) if self.cluster else (0, 1)
+        job, ready = self.job, False
+        with contextlib.ExitStack() as stack:
+            try:
+                if host == 0:
+                    stack.enter_context(self.folder.locked())
+                    self.folder.check(job.config, job.data_record, job.members)
+                    self._refuse_fewer_steps()
+                    device = runtime.describe_devices()
+                    self.folder.write(self.name, job.config, job.data_record, job.members, device)
+                    results.publish(self.folder)
+                ready = True
+            finally:
+                if self.cluster:
+                    ready = hosts.agree_and_part(ready)
+            if not ready:
+                raise UserError(
+                    f"The first host could not open {self.folder.name}. See its message."
+                )
+            if host and not self.folder.exists():
+                raise UserError(f"Every host must reach {self.folder.name}. Use a shared folder.")
+            self.folder.check(job.config, job.data_record, job.members)  # Is it the same data here?
+            if self.cluster or files.is_remote(self.folder.path):
+                timeout = (self.cluster or hosts.Cluster()).timeout
+                self._pulse = hosts.Pulse(self.folder.path, host, host_count, timeout)
+                stack.enter_context(self._pulse.beating())
+            yield host, host_count
+
+    def _refuse_fewer_steps(self) -> None:
+        if not self.folder.exists() or self.folder.read()["config"]["steps"] <= self.steps:
+            return
+        saved = (Checkpoints(self.folder.member(member)).steps() for member in self.job.members)
+        if (most := max(steps[0] if steps else 0 for steps in saved)) > self.steps:
+            raise UserError(
+                f"{self.folder.name} is already at step {most:,}, beyond steps={self.steps:,}. "
+                "It is untouched. Raise steps, or choose another --workdir."
+            )
+
+    def _introduce(self, host: int, host_count: int) -> None:
+        job, (height, width, _) = self.job, self.job.dataset.images.shape
+        lines = [
+            f"Run: {self.folder.name}",
+            f"{count(len(job.members), 'model')} of {self.steps:,} steps on {job.dataset.name} "
+            f"({job.dataset.images.count:,} images, {height}x{width})",
+            f"Device: {runtime.describe_devices()}, {runtime.precision(job.config['precision'])}"
+            + f" (host {host} of {host_count})" * (host_count > 1),
+            *state_guarantees(job.members, job.dataset),
+        ]
+        if not self.quiet:
+            print("\n".join(lines), file=sys.stderr, flush=True)
+
+    def _unfinished(self, members: list[Member]) -> dict[str, int]:
+        """The step that each member still in need of training or of scores has reached."""
+        reached = {}
+        for member in members:
+            folder = self.folder.member(member)
+            result = files.read_derived(folder / "result.json") or {}
+            finished = result.get("status") == "finished" and result["step"] >= self.steps
+            if result.get("status") == "diverged" or (finished and files.is_remote(folder)):
+                continue  # Checking every checkpoint of a bucket would download them all.
+            step = Checkpoints(folder).newest()
+            if step < self.steps or not finished:
+                reached[member.id] = step
+        return reached
+
+    def _train_group(self, group: list[Member], reached: dict[str, int]) -> None:
+        program, every = self.job.feed.program(group[0].shape), self.job.config["checkpoint_every"]
+        for whole in self.job.cohorts(group):
+            for cohort in schedule.resume(whole, reached, self.steps, every):
+                self._train_cohort(program, cohort)
+
+    def _train_cohort(self, program: Program, cohort: schedule.Cohort) -> None:
+        trainees = [self._enrol(member) for member in cohort.members]
+        config, feed = self.job.config, self.job.feed
+        self.saved([t for t in trainees if t.step == 0 or t.step >= self.steps])
+        if all(t.diverged or t.step >= self.steps for t in trainees):
+            return
+        try:
+            loop = Loop(program, cohort.layout, feed, trainees, self, config["log_every"])
+            loop.run(self.steps, config["checkpoint_every"])
+            return
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+        if cohort.layout.lanes == 1:
+            raise UserError(
+                "One model does not fit in the device's memory. Free the device, or set "
+                "--config.hardware.stream=true, or lower batch_size, image_size or model.width."
+            )
+        lanes = cohort.layout.lanes // 2
+        warn(f"The device ran out of memory. Going on with {lanes} at a time on each.")
+        left = [t.member for t in trainees if not t.diverged]
+        for smaller in schedule.cut(left, cohort.layout.devices, lanes):
+            self._train_cohort(program, smaller)
+
+    def _enrol(self, member: Member) -> Trainee:
+        folder = self.folder.member(member)
+        checkpoints = Checkpoints(folder)
+        step, state = restore(member, checkpoints) or (
+            0,
+            initial_state(member.shape, member.values),
+        )
+        return Trainee(member, step, jax.device_get(state), checkpoints, Curves(folder, step))
+
+    # What follows is the loop's `Observer`.
+
+    def compiling(self) -> contextlib.AbstractContextManager[Any]:
+        self._progress.doing("compiling")
+        return interrupts.fatal() if self.owns_process else contextlib.nullcontext()
+
+    def advanced(self, member_steps: int, seconds: float) -> None:
+        self._progress.advance(member_steps, seconds)
+
+    def halted(self) -> Exception | None:
+        return self._pulse.lost if self._pulse else None
+
+    def saved(self, trainees: list[Trainee]) -> None:
+        for trainee in trainees:
+            self._progress.doing("scoring")
+            result = {"status": "diverged", "step": trainee.step}
+            if not trainee.diverged:
+                try:
+                    result |= self._score(trainee)
+                except scoring.Unsound:
+                    trainee.diverged = True
+            if trainee.diverged:
+                warn(f"{trainee.member.id} diverged at step {trainee.step:,}, and is not scored.")
+                self._progress.skip(self.steps - trainee.step)
+            if trainee.step or trainee.diverged:
+                files.write_json(self.folder.member(trainee.member) / "result.json", result)
+        if any(trainee.step for trainee in trainees) and jax.process_index() == 0:
+            results.publish(self.folder)
+
+    def _score(self, trainee: Trainee) -> dict[str, Any]:
+        member, dataset, curves = trainee.member, self.job.dataset, trainee.curves
+        finished = trainee.step >= self.steps
+        status = "finished" if finished else "running"
+        loaded = trainee.step, trainee.state
+        model = Model(member, self.job.data_record, trainee.checkpoints, status, loaded)
+        scores = scoring.score(model, dataset, scoring.Request() if finished else scoring.GLANCE)
+        curves.add(trainee.step, scoring.curve_values(scores, dataset.factor_names))
+        curves.save()
+        if finished:
+            scoring.show(model, dataset, self.folder.member(member))
+        checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
+        return {"status": status, **scores, "guarantees": checks}

@@ -1,0 +1,1 @@
+"""Configs: their fields and presets, and how a command line becomes one."""

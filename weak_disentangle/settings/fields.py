@@ -1,0 +1,223 @@
+"""Every config field, with its default and its limits.
+
+Overrides apply after a config file has run, so files stay declarative: a field left at None is
+filled from the preset afterwards, once, by `resolve`.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict, config_dict
+
+from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.methods.registry import METHODS, get_method
+
+Fields = dict[str, Any]  # A flat config: {"model.width": 1, ...}.
+
+# A type in the place of a value marks a field that starts at None.
+_FIELDS: Fields = {
+    "preset": "quick",
+    "data": str,
+    "data_dir": str,
+    "labels": str,
+    "factors": str,
+    "held_out": float,
+    "fit": "crop",
+    "image_size": int,
+    "method": "gan",
+    "steps": int,
+    "batch_size": 64,
+    "seed": 0,
+    "seeds": 1,
+    "checkpoint_every": int,
+    "log_every": int,
+    "precision": "auto",
+    "supervision.label": "",
+    "supervision.share": "",
+    "supervision.change": "",
+    "supervision.rank": "",
+    "supervision.unpaired": bool,
+    "supervision.budget": 0,
+    "supervision.noise": 0.0,
+    "model.architecture": str,
+    "model.width": int,
+    "model.extra_dense": bool,
+    "model.head_bias": bool,
+    "model.pytorch_init": bool,
+    "model.codes": 0,
+    "model.codes_per_factor": "",
+    "model.nuisance_latents": int,
+    "optimizer.learning_rate": 1e-3,
+    "optimizer.multiplier": float,
+    "grid": str,
+    "sweep": (),
+    "by_preset": (),
+    "hardware.members_per_device": 0,
+    "hardware.stream": bool,
+}
+
+_ALWAYS = {
+    "grid": "none",
+    "model.width": 1,
+    "model.extra_dense": False,
+    "model.head_bias": False,
+    "model.pytorch_init": False,
+    "optimizer.multiplier": 1.0,
+    "vae.learning_rate": 1e-4,
+}
+_PAPER_NETWORKS = {"image_size": 64, "model.architecture": "conv"}
+PRESETS: dict[str, Fields] = {
+    "quick": {
+        "data": "scene",
+        "image_size": 16,
+        "model.architecture": "dense",
+        "optimizer.multiplier": 2.0,
+        "vae.learning_rate": 1e-3,
+        "steps": 8_000,
+        "checkpoint_every": 2_000,
+        "log_every": 100,
+    },
+    "standard": {
+        **_PAPER_NETWORKS,
+        "data": "scene",
+        "steps": 30_000,
+        "checkpoint_every": 5_000,
+        "log_every": 100,
+    },
+    "paper": {
+        **_PAPER_NETWORKS,
+        "data": "shapes3d",
+        "steps": 500_000,
+        "checkpoint_every": 25_000,
+        "log_every": 1_000,
+    },
+}
+
+# Where the data is, how far to train and on what: none of these changes what a step computes.
+OPERATIONAL = frozenset(
+    {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
+    | {"hardware.members_per_device", "hardware.stream"}
+)
+# The same for every member of a run.
+RUN_WIDE = OPERATIONAL | {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
+
+_CHOICES = {
+    "image_size": (8, 16, 32, 64, 128),
+    "precision": ("auto", "float32", "bfloat16"),
+    "model.architecture": ("conv", "dense"),
+    "grid": ("none", "paper"),
+}
+_RANGES = {
+    "steps": (1, 10**9),
+    "batch_size": (2, 4096),
+    "seed": (0, 2**31 - 10**5),
+    "seeds": (1, 10**4),
+    "checkpoint_every": (1, 10**9),
+    "log_every": (1, 10**9),
+    "supervision.budget": (0, 10**9),
+    "supervision.noise": (0, 1),
+    "model.width": (1, 8),
+    "model.codes": (0, 256),
+    "model.nuisance_latents": (0, 256),
+    "optimizer.learning_rate": (0, math.inf),
+    "optimizer.multiplier": (0, math.inf),
+    "hardware.members_per_device": (0, 1024),
+}
+
+
+def declared() -> Fields:
+    """Every field, with the sections that methods bring."""
+    options = [flatten(method.options) for method in METHODS.values()]
+    return _FIELDS | {name: value for section in options for name, value in section.items()}
+
+
+def default_config() -> ConfigDict:
+    """A config with every field at its default: the quick preset, with no supervision."""
+    fields = {
+        name: config_dict.placeholder(value) if isinstance(value, type) else value
+        for name, value in declared().items()
+    }
+    return ConfigDict(nest(fields), type_safe=False).lock()  # `resolve` checks the types.
+
+
+def resolve(given: Mapping[str, Any]) -> Fields:
+    """Checks a flat config and fills its empty fields from the preset."""
+    fields = {name: None if isinstance(v, type) else v for name, v in declared().items()}
+    fields |= {name: convert(name, value) for name, value in given.items()}
+    if fields["preset"] not in PRESETS:
+        raise unknown("preset", fields["preset"], PRESETS)
+    own = [entry for entry in fields["by_preset"] if entry.get("preset") == fields["preset"]]
+    for defaults in (*own, PRESETS[fields["preset"]], _ALWAYS):
+        fields |= {k: convert(k, v) for k, v in defaults.items() if fields.get(k) is None}
+    get_method(fields["method"])
+    return fields
+
+
+def convert(name: str, value: Any) -> Any:
+    """`value`, perhaps as typed on a command line, in the type of the field and within limits."""
+    fields = declared()
+    if name not in fields:
+        raise unknown("config field", name, fields)
+    default = fields[name]
+    optional = isinstance(default, type)
+    kind = default if optional else type(default)
+    if optional and (value is None or value == "None"):
+        return None
+    try:
+        value = _CONVERTERS[kind](value)
+    except (ValueError, TypeError, KeyError, OverflowError):
+        raise UserError(f"config.{name} takes {_EXPECTED[kind]}, not {value!r}.") from None
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise unknown(name, value, map(str, _CHOICES[name]))
+    if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
+        low, high = _RANGES[name]
+        raise UserError(f"config.{name} must lie between {low:,} and {high:,}, not {value}.")
+    return value
+
+
+def _finite(value: Any) -> float:
+    if not math.isfinite(float(value)):
+        raise ValueError(value)
+    return float(value)
+
+
+def _whole(value: Any) -> int:
+    if not _finite(value).is_integer():
+        raise ValueError(value)
+    return int(float(value))
+
+
+_CONVERTERS: dict[type, Any] = {
+    str: lambda value: "" if value is None else str(value),
+    int: _whole,
+    float: _finite,
+    bool: lambda value: {"true": True, "1": True, "false": False, "0": False}[str(value).lower()],
+    tuple: lambda entries: [flatten(dict(entry)) for entry in entries],
+}
+_EXPECTED = {
+    str: "text",
+    int: "a whole number",
+    float: "a finite number",
+    bool: "true or false",
+    tuple: "a list of dicts, set in a config file",
+}
+
+
+def flatten(nested: Any, prefix: str = "") -> Fields:
+    flat: Fields = {}
+    for name, value in nested.items():
+        is_section = isinstance(value, Mapping | ConfigDict)
+        flat |= flatten(value, f"{prefix}{name}.") if is_section else {prefix + name: value}
+    return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for name, value in flat.items():
+        *sections, leaf = name.split(".")
+        at = nested
+        for section in sections:
+            at = at.setdefault(section, {})
+        at[leaf] = value
+    return nested

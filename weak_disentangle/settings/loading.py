@@ -1,0 +1,96 @@
+"""From `rank:factor=3` and overrides to a config.
+
+ml-collections' own flags read `sys.argv` and answer mistakes with tracebacks, so this does not.
+"""
+
+import inspect
+import runpy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.settings.fields import convert, default_config, flatten
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# configs/ installs inside the package, and stands beside it in a checkout.
+_BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """Loads a config file, or a bundled config by name, with any arguments after a colon."""
+    path, arguments = _split(spec)
+    try:
+        get_config = runpy.run_path(str(path)).get("get_config")
+        if not callable(get_config):
+            raise UserError(f"{path} defines no get_config().")
+        takes_arguments = bool(inspect.signature(get_config).parameters)
+        if arguments and not takes_arguments:
+            raise UserError(f"{path} takes no arguments, but was given {arguments!r}.")
+        config = get_config(arguments) if takes_arguments else get_config()
+    except UserError:
+        raise
+    except Exception as error:  # The file is the user's, and so is the mistake.
+        raise UserError(f"{path} failed: {type(error).__name__}: {error}") from None
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"get_config() in {path} must return a ConfigDict.")
+    return override(config, overrides or {})
+
+
+def config_name(spec: str) -> str:
+    return _split(spec)[0].stem
+
+
+def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+    """A complete, checked copy of `config` with some fields replaced."""
+    fields = flatten(config) | flatten(overrides)
+    fields = {name: convert(name, value) for name, value in fields.items()}
+    swept = {name for entry in fields.get("sweep", ()) for name in entry}
+    if clash := sorted(swept & set(flatten(overrides))):
+        raise UserError(f"The config's sweep sets {', '.join(clash)}, so you cannot override it.")
+    copy = default_config()
+    copy.update_from_flattened_dict(fields)
+    return copy
+
+
+def parse_arguments(text: str, **defaults: str) -> tuple[ConfigDict, dict[str, str]]:
+    """For config files: reads `factor=3,preset=paper`.
+
+    Returns the default config at that `preset` and `grid`, and the file's own arguments.
+    """
+    given = {}
+    for part in filter(str.strip, text.split(",")):
+        name, equals, value = (word.strip() for word in part.partition("="))
+        if not equals or not value:
+            raise UserError(
+                f"Cannot read {part!r} after the colon: write NAME=VALUE, joined by commas. "
+                "Factors join with + into one set, and sets with /."
+            )
+        if name not in (*defaults, "preset", "grid"):
+            error = unknown("config argument", name, [*defaults, "preset", "grid"])
+            raise UserError(f"{error} Other fields are set with --config.FIELD=VALUE.")
+        if name in given:
+            raise UserError(f"{name} is given twice. Join several sets with /, as in 0+1/1+2.")
+        given[name] = value
+    common = {name: given.pop(name) for name in ("preset", "grid") if name in given}
+    return override(default_config(), common), defaults | given
+
+
+def _split(spec: str) -> tuple[Path, str]:
+    name, suffix, arguments = spec.partition(".py:")
+    if not suffix and not spec.endswith(".py"):
+        name, _, arguments = spec.partition(":")
+    name = name.removesuffix(".py")
+    own = Path(f"{name}.py").expanduser()
+    if (suffix or spec.endswith(".py")) and own.is_file():
+        return own, arguments
+    bundled = {
+        path.relative_to(_BUNDLED).with_suffix("").as_posix(): path
+        for path in sorted(_BUNDLED.rglob("[!_]*.py"))
+    }
+    for candidate in (name.removeprefix("configs/"), f"studies/{name}"):
+        if candidate in bundled:
+            return bundled[candidate], arguments
+    raise UserError(f"{unknown('config', name, bundled)} Or give the path of a .py file.")
