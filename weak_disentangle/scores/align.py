@@ -20,12 +20,13 @@ def explained_variance(codes: np.ndarray, factors: np.ndarray) -> np.ndarray:
     Corrected for the number of classes, so that noise scores 0 against any factor.
     """
     shares = np.zeros((codes.shape[1], factors.shape[1]))
+    whole = standardizer(codes)(codes)
     for k, column in enumerate(factors.T):
         known = column != UNKNOWN
         _, labels, sizes = np.unique(column[known], return_inverse=True, return_counts=True)
         if not 1 < len(sizes) < len(labels):
             continue
-        z = standardizer(codes[known])(codes[known])
+        z = whole if known.all() else standardizer(codes[known])(codes[known])
         between = np.array([np.sum(np.bincount(labels, code) ** 2 / sizes) for code in z.T])
         within = (1 - between / len(z)) * (len(z) - 1) / (len(z) - len(sizes))
         shares[:, k] = np.clip(1 - within, 0, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.errors import UserError
-from weak_disentangle.scores.codes import Encode, check_codes, lookup_in
+from weak_disentangle.scores.codes import Encode, as_codes, check_codes, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.encoder import score_dataset, score_table
 from weak_disentangle.scores.factors import factor_table
@@ -118,7 +118,7 @@ def score_encoder(
     def encode(images: np.ndarray) -> np.ndarray:
         images = np.ascontiguousarray(images.transpose(0, 3, 1, 2) if channels_first else images)
         batches = np.split(images, range(batch_size, len(images), batch_size))
-        return np.concatenate([check_codes(function(x), np.arange(len(x))) for x in batches])
+        return np.concatenate([as_codes(function(x), len(x)) for x in batches])
 
     result = score_dataset(
         encode,

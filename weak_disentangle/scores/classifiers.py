@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from weak_disentangle.scores.codes import standardizer
+from weak_disentangle.scores.codes import row_keys, standardizer
 from weak_disentangle.scores.information import top_gap
 from weak_disentangle.scores.sampling import Sampler
 
@@ -56,8 +56,7 @@ def fit_logistic(
 
 def merge_repeats(codes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
     """Distinct (codes, label) points and their counts. A weighted fit is the same, and quicker."""
-    points = np.ascontiguousarray(np.column_stack([codes, labels]))
-    keys = points.view(f"V{points.shape[1] * points.itemsize}")[:, 0]
+    keys = row_keys(np.column_stack([codes, labels]))
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     return codes[first], labels[first], counts.astype(np.float64)
 

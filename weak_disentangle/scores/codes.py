@@ -11,7 +11,7 @@ from weak_disentangle.errors import UserError
 Encode = Callable[[np.ndarray], Any]  # (n, H, W, C) float32 in [0, 1] -> (n, D) codes.
 Lookup = Callable[[np.ndarray], np.ndarray]  # Row numbers of any shape -> (..., D) codes.
 
-MAX_CODES = 4096
+MAX_CODES = 2048
 _LARGEST = 1e18  # Beyond this a square overflows float32.
 
 
@@ -23,9 +23,9 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def check_codes(values: Any, rows: np.ndarray | None = None) -> np.ndarray:
-    """(n, D) finite floats, or a UserError. `rows` are the n images that were encoded."""
-    if isinstance(values, dict) or (isinstance(values, tuple) and rows is not None):
+def as_codes(values: Any, count: int | None = None) -> np.ndarray:
+    """(n, D) floats, or a UserError. `count` is n, if an encoder was given that many images."""
+    if isinstance(values, dict) or (isinstance(values, tuple) and count is not None):
         raise UserError(
             f"Codes must be one array, not a {type(values).__name__}. "
             "For a VAE, give the mean alone."
@@ -38,14 +38,19 @@ def check_codes(values: Any, rows: np.ndarray | None = None) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise UserError(f"Codes must be an array of real numbers: {error}.") from None
     codes = codes[:, None] if codes.ndim == 1 else codes
-    if codes.ndim != 2 or not codes.size or (rows is not None and len(codes) != len(rows)):
-        count = "images" if rows is None else len(rows)
-        raise UserError(f"Codes must have shape ({count}, codes), not {codes.shape}.")
+    if codes.ndim != 2 or not codes.size or count not in (None, len(codes)):
+        raise UserError(f"Codes must have shape ({count or 'images'}, codes), not {codes.shape}.")
     if codes.shape[1] > MAX_CODES:
         raise UserError(
             f"There are {codes.shape[1]:,} codes per image and the limit is {MAX_CODES:,}. "
             "Give one row per image, and reduce wide codes first, for example by PCA."
         )
+    return codes
+
+
+def check_codes(values: Any, rows: np.ndarray | None = None) -> np.ndarray:
+    """As `as_codes`, and finite. `rows` are the images that were encoded."""
+    codes = as_codes(values, None if rows is None else len(rows))
     if not (codes.min() >= -_LARGEST and codes.max() <= _LARGEST):  # A NaN fails this too.
         row, code = np.argwhere(~(np.abs(codes) <= _LARGEST))[0]
         raise UserError(
@@ -93,6 +98,11 @@ class Encodings:
                 f"{codes.shape[1]}. It must always return (images, codes)."
             )
         self._codes[rows], self._known[rows] = codes, True
+
+
+def row_keys(array: np.ndarray) -> np.ndarray:
+    """(n, k) -> (n,) values that are equal where the rows are, and much quicker to sort."""
+    return np.ascontiguousarray(array).view(f"V{array.shape[1] * array.itemsize}")[:, 0]
 
 
 def varies(codes: np.ndarray) -> np.ndarray:

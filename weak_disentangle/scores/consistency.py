@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weak_disentangle.data.groups import Groups, pair_rows
-from weak_disentangle.scores.codes import Lookup, varies
+from weak_disentangle.scores.codes import Lookup, row_keys, varies
 from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
 from weak_disentangle.scores.table import FactorTable
 from weak_disentangle.theory.supervision import FactorSet
@@ -188,18 +188,14 @@ def owned(owners: Sequence[int], factors: FactorSet) -> list[int]:
 def _copies(table: FactorTable, codes: np.ndarray) -> np.ndarray:
     """(M,) how many rows count as the same row. A copy as a partner would look consistent."""
     _, index, counts = np.unique(
-        _row_bytes(np.column_stack([table.factors.astype(codes.dtype), codes])),
+        row_keys(np.column_stack([table.factors.astype(codes.dtype), codes])),
         return_inverse=True,
         return_counts=True,
     )
     # Draws that cover most of a grid repeat because a redrawn factor may repeat: those are kept.
-    cells = len(np.unique(_row_bytes(table.factors)))
+    cells = len(np.unique(row_keys(table.factors)))
     covered = 2 * cells >= math.prod(size for size in table.sizes if size)
     return np.full(len(codes), np.gcd.reduce(counts)) if covered else counts[index]
-
-
-def _row_bytes(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array).view(f"V{array.shape[1] * array.itemsize}")[:, 0]
 
 
 def _mean_distance(codes: np.ndarray, group: np.ndarray, itself: np.ndarray) -> np.ndarray:

@@ -195,7 +195,7 @@ def _warn_of_scale(codes: np.ndarray, owners: Sequence[int], metrics: Sequence[s
     deviation = codes.std(axis=0, dtype=np.float64)[varies(codes) & (np.array(owners) >= 0)]
     if not affected or not len(deviation):
         return
-    if deviation.min() < PRUNED_BELOW or not 0.2 <= deviation.max() <= 50:
+    if np.median(deviation) < PRUNED_BELOW or not 0.2 <= deviation.max() <= 50:
         warn(
             f"The scale of the codes is far from 1, and that alone changes {', '.join(affected)}. "
             "To standardize them first, pass --standardize (standardize=True in Python)."

@@ -23,8 +23,8 @@ _CEILING_SAMPLES = 2000
 
 def score_generator(
     generate: Generate,
-    dataset: Dataset,
     latent_owners: Sequence[int],
+    dataset: Dataset,
     *,
     oracle: Encode | None = None,
     sets: Sequence[FactorSet] = (),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.classifiers import fit_logistic
+from weak_disentangle.scores.classifiers import fit_logistic, merge_repeats
 from weak_disentangle.scores.codes import standardizer, varies
 from weak_disentangle.scores.information import entropies, mutual_information
 from weak_disentangle.scores.sampling import Sampler
@@ -11,6 +11,7 @@ from weak_disentangle.scores.score import Undefined
 
 NEIGHBOURS = 10
 _MOST_LEVELS = 256  # A code with more values than this is continuous.
+_MOST_COLUMNS = 2048  # Of one-hot codes.
 
 
 def info_mc(sampler: Sampler) -> dict[str, float | Undefined]:
@@ -19,6 +20,9 @@ def info_mc(sampler: Sampler) -> dict[str, float | Undefined]:
     if not varies(codes).any():
         return {"infom": 0.0, "infoc": 0.0}
     levels, discrete = _levels(codes)
+    if not discrete.all():  # A user's table may hold copies too.
+        codes, factors, _ = merge_repeats(codes, factors)
+        levels = _levels(codes)[0]
     span = np.ptp(codes, axis=0)
     active = span > (0 if discrete.all() else span.max() / 20)
     information = np.zeros((codes.shape[1], factors.shape[1]))
@@ -39,7 +43,7 @@ def info_e(sampler: Sampler) -> dict[str, float]:
     """InfoE: the share of each factor's entropy that a linear classifier on all codes removes."""
     codes, factors = sampler.distinct_points()
     levels, discrete = _levels(codes)
-    if discrete.all():
+    if discrete.all() and np.sum(levels.max(axis=0) + 1) <= _MOST_COLUMNS:
         features = np.hstack([np.eye(column.max() + 1)[column] for column in levels.T])
     else:
         features = standardizer(codes)(codes)

@@ -31,12 +31,12 @@ _DCI = ("dci_disentanglement", "dci_completeness", "dci_informativeness")
 _FAMILIES = (
     _Family(interventions.beta_vae, ("beta_vae",), 3),
     _Family(interventions.factor_vae, ("factor_vae",), 4),
-    _Family(information.mig, ("mig",), 4),
+    _Family(information.mig, ("mig",), 6),
     _Family(dci.dci, _DCI, 3),
-    _Family(information.modularity, ("modularity",), 4),
+    _Family(information.modularity, ("modularity",), 6),
     _Family(classifiers.explicitness, ("explicitness",), 3),
     _Family(classifiers.sap, ("sap",), 4),
-    _Family(interventions.irs, ("irs",), 4),
+    _Family(interventions.irs, ("irs",), 6),
     _Family(infomec.info_mc, ("infom", "infoc"), 4),
     _Family(infomec.info_e, ("infoe",), 3),
 )
@@ -68,7 +68,7 @@ class Protocol:
     progress: Callable[[str], Any] | None = None  # Told each metric as it starts.
 
     def __post_init__(self) -> None:
-        for name in ("samples", "train_points", "test_points"):
+        for name in ("train_points", "test_points", "samples"):
             count = getattr(self, name)
             if not isinstance(count, int | np.integer) or not MIN_POINTS <= count <= MAX_POINTS:
                 raise UserError(

@@ -44,7 +44,7 @@ class Predictor:
 def fit_predictor(dataset: Dataset) -> tuple[Predictor, dict[str, Any]]:
     """The predictor, and how well it reads each factor of labelled images that it never saw."""
     factors = dataset.factors
-    labelled = [] if factors is None else np.flatnonzero((factors != UNKNOWN).any(axis=1))
+    labelled = np.flatnonzero([] if factors is None else (factors != UNKNOWN).any(axis=1))
     if factors is None or len(labelled) < MIN_LABELLED:
         raise Undefined(f"it needs an oracle encoder, or {MIN_LABELLED} labelled images to fit one")
     rng = np.random.default_rng(0)

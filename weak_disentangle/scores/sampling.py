@@ -12,6 +12,7 @@ from weak_disentangle.scores.score import Undefined
 from weak_disentangle.scores.table import FactorTable
 
 _RARE = 0.02  # Values missing from a split may hold this share of the rows, at most.
+_MOST_LOGITS = 50_000_000  # Points times classes, in one classifier.
 
 
 class Points(NamedTuple):
@@ -39,6 +40,7 @@ class Sampler:
     def distinct_points(self) -> Points:
         """Up to `train_points` rows, without replacement."""
         count = min(self.train_points, len(self.table))
+        self._check_size(count)
         return self._checked(self.rng.choice(len(self.table), count, replace=False), "sample")
 
     def split(self) -> tuple[Points, Points]:
@@ -47,6 +49,7 @@ class Sampler:
         A complete grid is the whole population, and both draw from all of it. Any other table is
         a sample, so the two keep to different rows, lest a classifier pass by memorising.
         """
+        self._check_size(self.train_points + self.test_points)
         train = test = np.arange(len(self.table))
         if not self.table.is_grid:
             test, train = np.split(self.rng.permutation(train), [len(train) // 3])
@@ -64,6 +67,14 @@ class Sampler:
     def need_factors(self, count: int) -> None:
         if len(self.table.names) < count:
             raise Undefined(f"it needs at least {count} factors that vary")
+
+    def _check_size(self, points: int) -> None:
+        classes = max(self.table.sizes)
+        if points * classes > _MOST_LOGITS:
+            raise Undefined(
+                f"{points:,} points of {classes:,} classes would exhaust memory: "
+                "lower train_points and test_points"
+            )
 
     def _checked(self, indices: np.ndarray, part: str) -> Points:
         points = self.at(indices)

@@ -13,9 +13,11 @@ from weak_disentangle.scores.encoder import encodings
 from weak_disentangle.scores.metrics import Protocol
 from weak_disentangle.scores.score import Score, average, score, undefined
 from weak_disentangle.scores.table import table_of
+from weak_disentangle.theory.supervision import FactorSet
 
 FORMAT = 1
 _STREAM = 7  # Neither training nor the other scores draw from it.
+_FITTED = 2000  # Training pairs of each kind and set.
 _PARTS = {"share": "consistency", "change": "restrictiveness", "rank": "ranking_accuracy"}
 
 Candidate = tuple[Encode, Any]  # An encoder, and its `owners` as `score_dataset` takes them.
@@ -36,14 +38,16 @@ def rank_encoders(
     """
     Protocol((), samples, seed=seed)
     lists, source = selection_pairs(dataset, samples, seed)
-    members = []
+    # Matching codes to factors and finding their directions must not use the pairs that score them.
+    fitted = {**lists, **pairs.by_set(dataset.split_pairs(held_out=False), _FITTED, seed)}
+    members: list[dict[str, Any]] = []
     for name in progress(list(candidates)):
         candidate = candidates[name]
         try:
             if isinstance(candidate, str):
                 scores = _unscored(candidate)
             else:
-                scores = _score(*candidate, dataset, lists, seed)
+                scores = _score(*candidate, dataset, lists, fitted, seed)
         except UserError as error:  # One member's NaN is no reason to rank none.
             scores = _unscored(str(error))
         members.append({"id": name, **scores})
@@ -80,7 +84,8 @@ def selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[pairs.Pa
 
 def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> pairs.PairLists:
     """Share and change pairs on every factor. The labels draw them, and do nothing else."""
-    table, lists = table_of(dataset), {}
+    table = table_of(dataset)
+    lists: dict[tuple[str, FactorSet], np.ndarray] = {}
     for k in table.varying:
         others = tuple(i for i in range(len(table.names)) if i != k and table.sizes[i] != 1)
         for kind, shared in (("share", (k,)), ("change", others)):
@@ -95,18 +100,23 @@ def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> pairs.PairLists:
 
 
 def _score(
-    encode: Encode, owners: Any, dataset: Dataset, lists: pairs.PairLists, seed: int
+    encode: Encode,
+    owners: Any,
+    dataset: Dataset,
+    lists: pairs.PairLists,
+    fitted: pairs.PairLists,
+    seed: int,
 ) -> dict[str, Any]:
     lookups, count = encodings(encode, dataset, seed), len(dataset.factor_names)
     codes = lookups[0]
     width = codes(next(iter(lists.values()))[:, 0]).shape[1]
     owners = align.given_owners(owners, width, table_of(dataset))
-    owners = owners or pairs.align_by_pairs(lists, codes, count)
+    owners = owners or pairs.align_by_pairs(fitted, codes, count)
     c, r = pairs.measures_from(lists, owners, lookups, count)
     found: dict[str, list[Score]] = {kind: [] for kind in _PARTS}
     for (kind, factors), rows in lists.items():
         if kind == "rank":
-            comparisons = ranking.Comparisons(rows, rows, len(np.unique(rows)))
+            comparisons = ranking.Comparisons(fitted[kind, factors], rows, len(np.unique(rows)))
             columns = [code for code, owner in enumerate(owners) if owner in factors]
             one = ranking.ranking_accuracy(codes, columns, comparisons)
         else:
