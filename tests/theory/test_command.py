@@ -86,6 +86,15 @@ def test_a_table_marks_the_conclusions_that_it_does_not_support(ask, tmp_path):
     assert answer["zigzag"][0]["connected"] and not answer["sets"][0]["consistent"]["zigzag_fails"]
 
 
+def test_a_value_typed_in_several_ways_is_one_class(ask, tmp_path):
+    table = tmp_path / "factors.csv"
+    table.write_text("size,shape,colour\n1,box,Rosé\n2,ball,rose\u0301.\n", encoding="utf-8")
+    assert ask(f"--factors={table}", "change=0/1")["zigzag"][0]["apart"] == [0, 1]
+    table.write_text("size,shape,notes\n1,box,\n2,ball,\n")
+    with pytest.raises(UserError, match="column 'notes' is empty"):
+        guarantees(table)
+
+
 def test_rows_with_unknown_factors_are_left_out_but_still_counted():
     table = [(None, "box", 0), (1, "box", 0), (2, "ball", 0), (2, "box", np.nan)]
     with pytest.warns(Notice, match="left out 2 rows"):

@@ -6,6 +6,7 @@ The data readers are imported only when a question names data, so that the rest 
 import numbers
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -125,8 +126,11 @@ def _csv_classes(csv: "Table", names: Sequence[str]) -> "np.ndarray":
             columns.append(_classes(csv.numbers([kept[place]], allow_empty=True)[:, 0]))
         else:
             cells, index = csv.categories(kept[place])
-            missing = np.array([cell.casefold() in MISSING for cell in cells])
-            columns.append(np.where(missing[index], -1, index))
+            words = np.array([unicodedata.normalize("NFKC", cell).casefold() for cell in cells])
+            classes = _classes(np.char.rstrip(words, "."))  # "Red" and "red." are one class.
+            columns.append(np.where(np.isin(words, MISSING), -1, classes)[index])
+        if columns[-1].max() < 0:
+            raise UserError(f"{csv.path}: column {csv.header[kept[place]]!r} is empty. Remove it.")
     return _note_unknowns(np.stack(columns, 1), csv.path)
 
 
