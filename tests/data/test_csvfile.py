@@ -92,6 +92,12 @@ def test_decimal_commas_are_understood_or_refused(read, cells, expected):
         assert table.numbers(["x"])[:, 0].tolist() == expected
 
 
+def test_a_point_groups_thousands_only_in_a_file_with_decimal_commas(read):
+    assert read("x;y\n0,5;2.000\n1;3\n").numbers(["y"]).tolist() == [[2000], [3]]
+    assert read("x;y\n0.5;2.000\n1;3\n").numbers(["y"]).tolist() == [[2], [3]]
+    assert read("x;y\n0,5;2.25\n1;3.125\n").numbers(["y"]).tolist() == [[2.25], [3.125]]
+
+
 def test_cells_that_are_not_numbers_are_reported_together(read):
     table = read("x,y\n1,\nbig,2\ninf,NA\n")
     with pytest.raises(UserError, match=r"2 problems:\n  line 3: 'big'.*\n  line 4: 'inf'"):

@@ -174,6 +174,14 @@ def test_labels_may_be_numbers_or_words_and_may_be_missing(load):
         load("image,size\ncafé/1.png,1\ncafé/1.png,2")
 
 
+def test_column_order_remarks_and_stray_stops_change_neither_labels_nor_split(load):
+    clean = load("image,u,v\ncafé/1.png,1,\ncafé/2.png,,cube\ncafé/3.png,2,cube", held_out=0.5)
+    text = "v,Notes,image,u\n,ok,café/1.png,1\ncube.,,café/2.png,\ncube,,café/3.png,2"
+    other = load(text, held_out=0.5)
+    assert np.array_equal(other.factors[:, ::-1], clean.factors)
+    assert np.array_equal(other.held_out, clean.held_out)
+
+
 def test_labels_combine_with_pairs(load):
     labels = "image,shape,Größe\ncafé/3.png,cube,1\ncafé/4.png,,2\ncafé/0.png,ball"
     with pytest.warns(Notice, match="contradict the labels of 'größe': line 4"):

@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import functools
 import os
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -102,23 +103,37 @@ class Table:
             raise UserError(f"{self.path}: {unknown('column', column, self.header)}")
         return index
 
+    @functools.cached_property
+    def _marks(self) -> set[str]:
+        return _decimal_marks(self.columns)
+
+    def _may_be_grouped(self, i: int, values: np.ndarray) -> bool:
+        """Whether every point in column i could be a thousands mark. Most fail the first test."""
+        if np.abs(values.round(3) - values).max() > 1e-9:
+            return False
+        points = self.columns[i].filter(pc.match_substring(self.columns[i], "."))
+        return len(points) > 0 and bool(_matches(points, _grouped(",")).all())
+
     def _parse(self, i: int, allow_empty: bool) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
         """Column i as floats, with masks of the wrong cells and why they are."""
         try:
             values = self.columns[i].cast(pa.float64()).to_numpy()
-            if np.isfinite(values).all():
+            if np.isfinite(values).all() and not self._may_be_grouped(i, values):
                 return values, []
         except pa.ArrowInvalid:
             pass
         cells = pc.replace_substring(_blank_missing(self.columns[i]), "−", "-")
         cells = pc.replace_substring_regex(cells, r"(\d)[\pZ'’](\d{3})", r"\1\2")
         unsure = np.zeros(len(self), bool)
-        if (commas := _matches(cells, ",")).any():
-            marks = _decimal_marks([cells]) or _decimal_marks(self.columns)
+        doubtful = _matches(cells, ",")
+        if not doubtful.any() and not _decimal_marks([cells]) and "," in self._marks:
+            doubtful = _matches(cells, r"\.")  # 2.000, in a file with decimal commas.
+        if doubtful.any():
+            marks = _decimal_marks([cells]) or set(self._marks)
             if len(marks) == 1:
                 cells = _with_decimal_points(cells, marks.pop())
             else:
-                unsure = commas
+                unsure = doubtful
         sound = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
         values = sound.cast(pa.float64()).to_numpy()
         excused = unsure | (cells.is_null().to_numpy() & allow_empty)

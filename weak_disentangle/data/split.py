@@ -25,6 +25,8 @@ def hold_out(dataset: Dataset, fraction: float) -> np.ndarray:
     rng = np.random.default_rng(0)
     count = dataset.images.count
     known = np.zeros((count, 1), bool) if dataset.factors is None else dataset.factors >= 0
+    if dataset.factors is not None:  # By name, so that the order of a file's columns is no matter.
+        known = known[:, np.argsort([name.casefold() for name in dataset.factor_names])]
     held, free = np.zeros(count, bool), np.ones(count, bool)
     if dataset.pairs:
         edges, topics = _edges(dataset, known)

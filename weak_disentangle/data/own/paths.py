@@ -79,6 +79,7 @@ class Finder:
             names = os.listdir(folder) if os.path.isdir(folder) else []
             folded: dict[str, list[str]] = {}
             for name in names:
-                folded.setdefault(fold(name), []).append(name)
+                text = os.fsencode(name).decode(errors="replace")  # Whatever the locale is.
+                folded.setdefault(fold(text), []).append(name)
             self._listings[folder] = set(names), folded
         return self._listings[folder]

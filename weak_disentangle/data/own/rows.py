@@ -16,6 +16,7 @@ RELATIONS = ("share", "change", "greater", "less", "equal")
 PAIR_COLUMNS = ("a", "b", "relation", "factor")
 IMAGE_COLUMNS = ("image", "file", "filename", "path")
 _SYMBOLS = {">": "greater", "<": "less", "=": "equal"}
+_REMARKS = ("note", "remark", "comment")  # Columns that are no factor.
 _RESERVED = ("image", "nuisance", "all")  # These mean something else in commands and outputs.
 
 
@@ -80,7 +81,7 @@ def read_labels(table: Table, finder: Finder, problems: list[Problem]) -> LabelR
     names: list[str] = []
     ordered, columns = [], []
     for i, name in enumerate(table.header):
-        if i == image:
+        if i == image or fold(name).removesuffix("s") in _REMARKS:
             continue
         numeric = table.numeric_share(i) > 0.5
         if numeric:
@@ -137,7 +138,7 @@ def _name_fault(name: str) -> str | None:
 def _words(table: Table, column: int) -> np.ndarray:
     """(n,) each word's place in alphabetical order, whatever its case, or NaN."""
     cells, index = table.categories(column)
-    words = [fold(_tidy(cell)) for cell in cells]
+    words = [fold(unicodedata.normalize("NFKC", _tidy(cell))).rstrip(".") for cell in cells]
     places = {w: i for i, w in enumerate(sorted(set(words) - set(MISSING), key=natural_order))}
     return np.array([places.get(word, np.nan) for word in words], float)[index]
 
