@@ -36,11 +36,20 @@ def train(
     return finish(prepare(config, overrides, workdir, quiet=quiet))
 
 
-def load(workdir: Path, *, data: Path | None = None, labels: Path | None = None) -> Run:
-    """Opens a run, which may still be training. `data` and `labels` say where they have moved."""
+def load(
+    workdir: Path,
+    *,
+    data: Path | None = None,
+    labels: Path | None = None,
+    moved: Mapping[str, Path] | None = None,
+) -> Run:
+    """Opens a run, which may still be training. `data` and `labels` say where they have moved.
+
+    `moved` says the same of a method's own files, by config field: {"joint.prior": path}.
+    """
     runtime.configure()
-    moved = {name: str(path) for name, path in (("data", data), ("labels", labels)) if path}
-    return Run(RunFolder(workdir), moved)
+    places = {"data": data, "labels": labels, **(moved or {})}
+    return Run(RunFolder(workdir), {name: str(path) for name, path in places.items() if path})
 
 
 def batches(
@@ -65,7 +74,7 @@ def prepare(
 def finish(training: Training) -> Run:
     training.run()
     run = Run(training.folder)
-    run.dataset = training.job.dataset
+    run._loaded = training.job.dataset, training.job.inputs
     return run
 
 

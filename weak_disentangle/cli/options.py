@@ -3,6 +3,7 @@
 import argparse
 
 from weak_disentangle import api
+from weak_disentangle.errors import UserError
 from weak_disentangle.methods.registry import load_plugin
 from weak_disentangle.run.saved import Run
 
@@ -22,6 +23,8 @@ def add_run(parser: argparse.ArgumentParser, needs_data: bool = True) -> None:
     if needs_data:
         parser.add_argument("--data", help="where the run's data is, if it has moved")
         parser.add_argument("--labels", help="where the run's CSV of labels is, if it has moved")
+        text = "the same for a method's own file, as in joint.prior=PATH"
+        parser.add_argument("--moved", action="append", metavar="FIELD=PATH", help=text)
 
 
 def load_plugins(args: argparse.Namespace) -> None:
@@ -31,4 +34,8 @@ def load_plugins(args: argparse.Namespace) -> None:
 
 def load_run(args: argparse.Namespace) -> Run:
     load_plugins(args)
-    return api.load(args.workdir, data=vars(args).get("data"), labels=vars(args).get("labels"))
+    given = vars(args)
+    moved = dict(text.partition("=")[::2] for text in given.get("moved") or ())
+    if not all(moved.values()):
+        raise UserError("--moved takes FIELD=PATH, as in --moved=joint.prior=samples.csv.")
+    return api.load(args.workdir, data=given.get("data"), labels=given.get("labels"), moved=moved)

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 
-from weak_disentangle.data import scene
+from weak_disentangle.data import digits, scene, sprites
 from weak_disentangle.data.benchmarks import published, readers
 from weak_disentangle.data.benchmarks.published import Published
 from weak_disentangle.data.benchmarks.scream import scream
@@ -51,6 +51,7 @@ def _scream(request: Request) -> Dataset:
 
 _ROOM = _grid(scene.FACTOR_NAMES, scene.SIZES, 64, 3)
 _SPRITES = _grid(readers.DSPRITES, (3, 6, 40, 32, 32), 64, 1)
+_SHAPES = _grid(sprites.FACTOR_NAMES, sprites.SIZES, 64, 1)
 _ARM = _grid(readers.MPI3D, (6, 6, 2, 3, 3, 40, 40), 64, 3)
 
 CATALOG = {
@@ -78,4 +79,19 @@ CATALOG = {
     "mpi3d": _benchmark("MPI3D, toy (Gondal et al. 2019)", _ARM, published.MPI3D_TOY),
     "mpi3d_realistic": _benchmark("MPI3D, realistic renders", _ARM, published.MPI3D_REALISTIC),
     "mpi3d_real": _benchmark("MPI3D, photographs", _ARM, published.MPI3D_REAL),
+    "digits": Entry(
+        "scikit-learn's handwritten digits, built in",
+        Outline(digits.FACTOR_NAMES, digits.SIZES, digits.COUNT, digits.SHAPE, NUISANCE_LATENTS),
+        lambda request: digits.digits(request.image_size or digits.SHAPE[0]),
+    ),
+    "sprites": Entry(
+        "white shapes on black, built in",
+        _SHAPES,
+        lambda request: sprites.sprites(request.image_size or 64),
+    ),
+    "painted_sprites": Entry(
+        "the same shapes in colours and stripes, built in",
+        dataclasses.replace(_SHAPES, shape=(64, 64, 3)),
+        lambda request: sprites.painted_sprites(request.image_size or 64),
+    ),
 }

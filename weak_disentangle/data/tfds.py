@@ -109,6 +109,8 @@ def _read(folder: Path, chosen: Sequence[str]) -> Source:
     if not images:
         raise UserError(f"{folder} has no image feature. It has: {', '.join(features)}.")
     image = "image" if "image" in images else images[0]
+    if not chosen and "label" in features:  # As in MNIST and TFDS's other sets for classifying.
+        chosen = ["label"]
     labels = _label_features(builder.name, features, chosen)
     benchmark = not chosen
 

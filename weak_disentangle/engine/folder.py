@@ -14,7 +14,7 @@ from weak_disentangle import __version__, files
 from weak_disentangle.engine.hosts import wait_until_silent
 from weak_disentangle.engine.members import Member, digest, slug
 from weak_disentangle.errors import UserError
-from weak_disentangle.settings.fields import OPERATIONAL, Fields, nest, resolve
+from weak_disentangle.settings.fields import Fields, nest, operational, resolve
 
 FORMAT = 1
 Record = dict[str, Any]  # The content of run.json.
@@ -59,12 +59,12 @@ class RunFolder:
         changes = [
             f"{name} was {before[name]!r} and is now {value!r}"
             for name, value in config.items()
-            if name not in OPERATIONAL and before[name] != value
+            if name not in operational() and before[name] != value
         ]
         if record["data"]["fingerprint"] != data["fingerprint"] and not changes:
-            changes.append(
-                f"the data ({config['data']}) differs from that of {before['data']} then"
-            )
+            places = [name for name, source in data["sources"].items() if source]
+            now, then = (", ".join(str(one[name]) for name in places) for one in (config, before))
+            changes.append(f"the data ({now}) differs from that of {then} then")
         # `grid=paper` leaves out the fields that the user has set, even to their defaults.
         swept = {name for member in record["members"] for name in member["settings"]}
         if not changes and (odd := swept ^ {name for m in members for name in m.settings}):
@@ -120,7 +120,7 @@ def default_workdir(
 ) -> Path:
     """runs/NAME-DIGEST. The digest covers what `RunFolder.check` compares, less defaults."""
     defaults = resolve({"preset": config["preset"]})
-    changed = {k: v for k, v in config.items() if k not in OPERATIONAL and v != defaults[k]}
+    changed = {k: v for k, v in config.items() if k not in operational() and v != defaults[k]}
     swept = sorted({name for member in members for name in member.settings})
     mark = digest([config["preset"], changed, swept, data["fingerprint"]], 8)
     # The same run may have begun under another spelling, or with its data under another name.

@@ -60,6 +60,11 @@ def list_members(
     members: dict[str, Member] = {}
     for overrides in expand(given, data.factor_names):
         fields = own_fields(run | overrides)
+        if get_method(fields["method"]).inputs is not get_method(run["method"]).inputs:
+            raise UserError(
+                f"The methods {run['method']} and {fields['method']} learn from different inputs, "
+                "so they cannot share a sweep. Make a run for each."
+            )
         supervision = read_supervision(fields, data)
         fields |= describe(supervision, data)
         settings = {name: fields.get(name, overrides[name]) for name in overrides if name != "seed"}
@@ -115,10 +120,15 @@ def _task(
     if not kinds or (data.has_unpaired if unpaired is None else unpaired):
         kinds += ("none",)
     factors, nuisance = len(data.factor_names), fields["model.nuisance_latents"]
+    if fields["model.architecture"] == "conv" and data.image_shape[0] == 28:
+        raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
+    owners = _owners(fields, supervision, data.factor_names)
+    if count_codes := get_method(fields["method"]).codes:
+        owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(
         data.image_shape,
         factors,
-        _owners(fields, supervision, data.factor_names),
+        owners,
         data.nuisance_latents if nuisance is None else nuisance,
         kinds,
         capacity(supervision, factors),

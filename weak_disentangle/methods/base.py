@@ -58,11 +58,22 @@ class Method:
     # (task, config) -> None. Raises `UserError`, before any compiling, on what it cannot learn.
     check: Callable[[Task, Config], None] | None = None
     # (dataset, config) -> further NumPy arrays by name. Each step finds them in batch["inputs"].
+    # A `Dataset` among them stays on the host. One called "domain" says that the codes are the
+    # pixels of an image like its own, which is what `Model.translate` needs.
     inputs: Callable[..., dict[str, Any]] | None = None
-    # (model, dataset) -> further scores by name, for "metrics".
+    # The options that say where those inputs are, each with the built-in names it also takes.
+    # Like `data`, they are the same for a whole run, and may move.
+    sources: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    # `Task.inputs` -> the number of codes, where the inputs settle it. No factor owns them.
+    codes: Callable[..., int] | None = None
+    # (model, dataset, inputs) -> None, or a function from images to a number for each factor.
+    # Consistency and restrictiveness are then taken on that, and not on the codes.
+    readout: Callable[..., Any] | None = None
+    # (model, dataset, inputs) -> further scores by name, for "metrics".
     score: Callable[..., dict[str, Any]] | None = None
-    # (model, dataset) -> PNG files by name, in the place of samples and traversals.
-    show: Callable[..., dict[str, bytes]] | None = None
+    # (model, dataset, inputs) -> pictures by file name, in the place of samples and traversals.
+    # Each is a PNG, or a list of (title, images as (rows, columns, H, W, C)).
+    show: Callable[..., dict[str, Any]] | None = None
 
 
 class Network(NamedTuple):

@@ -6,12 +6,14 @@ from pathlib import Path
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import gan, guided, vae
 from weak_disentangle.methods.base import Method
+from weak_disentangle.methods.joint import method as joint
 
 METHODS: dict[str, Method] = {
     "gan": gan.METHOD,
     "guided": guided.GUIDED,
     "encoder_only": guided.ENCODER_ONLY,
     **vae.METHODS,
+    "joint_matching": joint.METHOD,
 }
 _BUILT_IN = frozenset(METHODS)
 

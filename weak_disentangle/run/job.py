@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from weak_disentangle.data import load
@@ -27,7 +26,7 @@ _DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
 class Job:
     config: Fields  # Resolved.
     dataset: Dataset
-    inputs: dict[str, np.ndarray]
+    inputs: dict[str, Any]
     members: list[Member]
     feed: Feed
 
@@ -39,27 +38,35 @@ class Job:
             list_members(given, facts)  # A mistyped factor should not wait for a download.
         dataset, inputs = load_data(fields)
         facts = DataFacts.of(dataset)
-        members = list_members(given, facts, inputs)
+        arrays = {name: x for name, x in inputs.items() if not isinstance(x, Dataset)}
+        members = list_members(given, facts, arrays)
         if not is_sweep_of_factors(fields, facts.factor_names):
             fields |= describe(read_supervision(fields, facts), facts)
-        feed = Feed(dataset, members, inputs, fields["hardware.stream"])
+        feed = Feed(dataset, members, arrays, fields["hardware.stream"])
         return cls(fields, dataset, inputs, members, feed)
 
     @functools.cached_property
     def data_record(self) -> dict[str, Any]:
         dataset = self.dataset
-        sources = {name: self.config[name] for name in ("data", "data_dir", "labels")}
+        built_in = get_method(self.config["method"]).sources
+        sources = {name: self.config[name] for name in ("data", "data_dir", "labels", *built_in)}
+        domain = self.inputs.get("domain")
         return {
             "name": dataset.name,
             "fingerprint": content_of(dataset, self.inputs),
             # Absolute, so that the run loads from any working directory.
-            "sources": {name: _absolute(name, path) for name, path in sources.items()},
+            "sources": {
+                name: path if path in built_in.get(name, ()) else _absolute(name, path)
+                for name, path in sources.items()
+            },
             "factor_names": list(dataset.factor_names),
             "sizes": list(dataset.sizes),
             "images": dataset.images.count,
             "image_shape": list(dataset.images.shape),
             "nuisance": dataset.nuisance_latents > 0,
             "preprocessing": dataset.preprocessing,
+            "domain": domain
+            and {"image_shape": list(domain.images.shape), "preprocessing": domain.preprocessing},
         }
 
     def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
@@ -76,15 +83,15 @@ def cut(
     return schedule.cut(group, devices, lanes or 1)
 
 
-def load_data(fields: Fields) -> tuple[Dataset, dict[str, np.ndarray]]:
+def load_data(fields: Fields) -> tuple[Dataset, dict[str, Any]]:
     options = {name: fields[name] for name in _DATA_OPTIONS}
     dataset = load.load_dataset(fields["data"], fields["image_size"], **options)
     more = get_method(fields["method"]).inputs
     return dataset, more(dataset, as_attributes(fields)) if more else {}
 
 
-def content_of(dataset: Dataset, inputs: Mapping[str, np.ndarray]) -> str:
-    arrays = [inputs[name] for name in sorted(inputs)]
+def content_of(dataset: Dataset, inputs: Mapping[str, Any]) -> str:
+    arrays = [x.fingerprint if isinstance(x, Dataset) else x for _, x in sorted(inputs.items())]
     return fingerprint(dataset.fingerprint, *arrays) if arrays else dataset.fingerprint
 
 
@@ -99,7 +106,8 @@ def published_facts(fields: Fields) -> DataFacts | None:
 
 def _absolute(field: str, source: str | None) -> str | None:
     if not source or (
-        field == "data" and (load.catalog_name(source) or source.startswith("tfds:"))
+        field not in ("data_dir", "labels")
+        and (load.catalog_name(source) or source.startswith("tfds:"))
     ):
         return source
     return str(load.local(source))

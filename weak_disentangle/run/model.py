@@ -1,9 +1,10 @@
 """One trained member, as functions of NumPy arrays."""
 
+import collections
 import dataclasses
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import numpy as np
 from weak_disentangle.data.images import prepare_batches
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape
-from weak_disentangle.engine.program import initial_state
+from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import UserError
 from weak_disentangle.theory.supervision import Supervision
 
@@ -65,11 +66,12 @@ class Model:
 
     @property
     def code_names(self) -> tuple[str, ...]:
-        names = []
-        for i, owner in enumerate(self.owners):
+        names, seen = [], collections.Counter[int]()
+        for owner in self.owners:
             name = self._data["factor_names"][owner] if owner >= 0 else "code"
             several = owner < 0 or self.owners.count(owner) > 1
-            names.append(f"{name}_{self.owners[:i].count(owner)}" if several else name)
+            names.append(f"{name}_{seen[owner]}" if several else name)
+            seen[owner] += 1
         return tuple(names)
 
     @property
@@ -82,15 +84,15 @@ class Model:
         Takes an array (n, H, W, C) of uint8 or of floats in [0, 1], or the path of an image, a
         folder or an array file. Other sizes are cropped and scaled as the training images were.
         """
-        shape = self._member.task.image_shape
-        if not isinstance(images, str | os.PathLike):
-            images = np.asarray(images)
-            images = images[None] if images.shape == shape else images
-            floats = images.shape[1:] == shape and images.dtype.kind == "f"
-            if floats and images.min(initial=0) >= 0 and images.max(initial=0) <= 1:
-                return self._call("encode", images)
-        _, batches = prepare_batches(images, self._data["preprocessing"], shape)
-        return np.concatenate([self._call("encode", batch / np.float32(255)) for batch in batches])
+        return np.concatenate([self._call("encode", x) for x in _prepared(images, self._data)])
+
+    def translate(self, images: Any, *, reverse: bool = False) -> np.ndarray:
+        """Images of the data -> (n, H, W, C) in [0, 1] of the second domain, or the reverse."""
+        domain = self._second_domain()
+        if not reverse:
+            return self.encode(images).reshape(-1, *domain["image_shape"])
+        flat = (x.reshape(len(x), len(self.owners)) for x in _prepared(images, domain))
+        return np.concatenate([self._call("generate", z) for z in flat])
 
     def generate(self, z: Any) -> np.ndarray:
         """Latents (n, latents), drawn from N(0, I) in training -> (n, H, W, C) in [0, 1]."""
@@ -100,6 +102,14 @@ class Model:
         if z.shape[1:] != (latents,):
             raise UserError(f"z has the shape {z.shape}, and this model takes (n, {latents}).")
         return self._call("generate", z)
+
+    def _second_domain(self) -> dict[str, Any]:
+        if not self._data.get("domain"):
+            raise UserError(
+                f"{self.id} has learned no second domain of images, so it cannot translate. "
+                "Train with the config `cyclegan`."
+            )
+        return self._data["domain"]
 
     def _weights(self) -> tuple[int, Any]:
         if self._loaded is None:
@@ -123,7 +133,7 @@ class Model:
 
 def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, Any] | None:
     """The newest sound step and state, if there is one."""
-    template = jax.eval_shape(lambda: initial_state(member.shape, member.values))
+    template = state_template(member)
     while step := checkpoints.newest():
         try:
             return step, checkpoints.restore(step, template)
@@ -131,6 +141,19 @@ def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, Any] | None:
             if step in checkpoints.steps():
                 raise  # Otherwise training has moved on meanwhile, and there is a newer one.
     return None
+
+
+def _prepared(images: Any, domain: dict[str, Any]) -> Iterable[np.ndarray]:
+    """Batches of floats in [0, 1], made as the training images of `domain` were."""
+    shape = tuple(domain["image_shape"])
+    if not isinstance(images, str | os.PathLike):
+        images = np.asarray(images)
+        images = images[None] if images.shape == shape else images
+        floats = images.shape[1:] == shape and images.dtype.kind == "f"
+        if floats and images.min(initial=0) >= 0 and images.max(initial=0) <= 1:
+            return [images]
+    _, batches = prepare_batches(images, domain["preprocessing"], shape)
+    return (batch / np.float32(255) for batch in batches)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -30,6 +30,8 @@ class Run:
     def __init__(self, folder: RunFolder, sources: dict[str, Any] | None = None) -> None:
         self._folder, self._record = folder, folder.read()
         self._data = self._record["data"]
+        for name in set(sources or ()) - set(self._data["sources"]):
+            raise unknown("source", name, self._data["sources"])
         self._sources = self._data["sources"] | (sources or {})
         self.workdir = folder.name
         self.factor_names: tuple[str, ...] = tuple(self._data["factor_names"])
@@ -44,10 +46,17 @@ class Run:
         """The content of scores.json, as of now."""
         return results.gather(self._folder)
 
-    @functools.cached_property
+    @property
     def dataset(self) -> Dataset:
+        return self._loaded[0]
+
+    @functools.cached_property
+    def _loaded(self) -> tuple[Dataset, dict[str, Any]]:
+        """The data, and the method's further inputs."""
         fields = resolve({}) | self._record["config"] | self._sources
         moved = "If the data has moved, give its new place with --data."
+        for name in get_method(fields["method"]).sources:
+            moved += f" If {name} has, use --moved={name}=PATH."
         try:
             dataset, inputs = load_data(fields)
         except UserError as error:
@@ -56,7 +65,7 @@ class Run:
             raise UserError(
                 f"{fields['data']} is not the data that {self.workdir} learned. {moved}"
             )
-        return dataset
+        return dataset, inputs
 
     @property
     def models(self) -> list[Model]:
@@ -124,7 +133,7 @@ class Run:
         folder, steps = self._folder.member(model._member), self._record["config"]["steps"]
         result: dict[str, Any] = {"step": model.step}
         try:
-            result |= scoring.score(model, self.dataset, request, tell)
+            result |= scoring.score(model, *self._loaded, request, tell)
         except scoring.Unsound:
             files.write_json(folder / "evaluation.json", result | {"status": "diverged"})
             return
@@ -136,8 +145,9 @@ class Run:
             tell("generator")
             result["generator"] = score_generator(
                 model.generate,
-                model.latent_owners,
                 self.dataset,
+                model.latent_owners,
+                sets=request.sets,
                 samples=request.samples,
                 seed=request.seed,
             )

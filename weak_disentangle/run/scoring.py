@@ -15,6 +15,7 @@ from weak_disentangle.methods.registry import get_method
 from weak_disentangle.report import pictures
 from weak_disentangle.run.model import Model
 from weak_disentangle.scores.encoder import QUICK_METRICS, score_dataset
+from weak_disentangle.scores.score import Undefined, undefined
 from weak_disentangle.theory.calculus import derive
 from weak_disentangle.theory.supervision import FactorSet
 
@@ -44,7 +45,11 @@ class Unsound(Exception):
 
 
 def score(
-    model: Model, dataset: Dataset, request: Request, progress: Callable[[str], Any] | None = None
+    model: Model,
+    dataset: Dataset,
+    inputs: dict[str, Any],
+    request: Request,
+    progress: Callable[[str], Any] | None = None,
 ) -> Scores:
     def encode(images: np.ndarray) -> np.ndarray:
         codes = model._call("encode", images)
@@ -54,10 +59,17 @@ def score(
 
     method = get_method(model._member.fields["method"])
     owners = model.owners if method.aligned else None
-    scores = score_dataset(encode, dataset, owners, **vars(request), progress=progress)
+    try:
+        if read := method.readout and method.readout(model, dataset, inputs):
+            scores = score_dataset(read, dataset, "order", **vars(request) | {"metrics": ()})
+        else:
+            scores = score_dataset(encode, dataset, owners, **vars(request), progress=progress)
+    except Undefined as why:
+        unscored = [undefined(why)] * len(dataset.factor_names)
+        scores = {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}}
     if method.score and request is not GLANCE:
-        own = method.score(model, dataset)
-        scores["metrics"] = (scores["metrics"] if dataset.factor_names else {}) | own
+        own = method.score(model, dataset, inputs)
+        scores["metrics"] = own | (scores["metrics"] if dataset.factor_names else {})
     return scores
 
 
@@ -110,10 +122,11 @@ def check_guarantees(
     return {"threshold": threshold, "checks": checks}
 
 
-def show(model: Model, dataset: Dataset, folder: epath.Path) -> None:
-    draw = get_method(model._member.fields["method"]).show or _samples_and_traversals
-    for name, content in draw(model, dataset).items():
-        files.write_bytes(folder / name, content)
+def show(model: Model, dataset: Dataset, inputs: dict[str, Any], folder: epath.Path) -> None:
+    own = get_method(model._member.fields["method"]).show
+    drawn = own(model, dataset, inputs) if own else _samples_and_traversals(model, dataset)
+    for name, one in drawn.items():
+        files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
 
 
 def _samples_and_traversals(model: Model, dataset: Dataset) -> dict[str, bytes]:

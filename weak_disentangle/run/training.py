@@ -202,10 +202,11 @@ class Training:
         status = "finished" if finished else "running"
         loaded = trainee.step, trainee.state
         model = Model(member, self.job.data_record, trainee.checkpoints, status, loaded)
-        scores = scoring.score(model, dataset, scoring.Request() if finished else scoring.GLANCE)
+        request = scoring.Request() if finished else scoring.GLANCE
+        scores = scoring.score(model, dataset, self.job.inputs, request)
         curves.add(trainee.step, scoring.curve_values(scores, dataset.factor_names))
         curves.save()
         if finished:
-            scoring.show(model, dataset, self.folder.member(member))
+            scoring.show(model, dataset, self.job.inputs, self.folder.member(member))
         checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
         return {"status": status, **scores, "guarantees": checks}

@@ -95,15 +95,15 @@ PRESETS: dict[str, Fields] = {
 }
 
 # Where the data is, how far to train and on what: none of these changes what a step computes.
-OPERATIONAL = frozenset(
+_OPERATIONAL = frozenset(
     {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
     | {"hardware.members_per_device", "hardware.stream"}
 )
 # The same for every member of a run.
-RUN_WIDE = OPERATIONAL | {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
+_RUN_WIDE = {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
 
 _CHOICES = {
-    "image_size": (8, 16, 32, 64, 128),
+    "image_size": (8, 16, 32, 64, 128, 28),  # 28 is for MNIST.
     "precision": ("auto", "float32", "bfloat16"),
     "model.architecture": ("conv", "dense"),
     "grid": ("none", "paper"),
@@ -124,6 +124,14 @@ _RANGES = {
     "optimizer.multiplier": (0, math.inf),
     "hardware.members_per_device": (0, 1024),
 }
+
+
+def operational() -> frozenset[str]:
+    return _OPERATIONAL.union(*(method.sources for method in METHODS.values()))
+
+
+def run_wide() -> frozenset[str]:
+    return operational() | _RUN_WIDE
 
 
 def declared() -> Fields:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.settings.fields import RUN_WIDE, Fields, convert, resolve
+from weak_disentangle.settings.fields import Fields, convert, resolve, run_wide
 from weak_disentangle.theory.supervision import KINDS
 
 MOST_MEMBERS = 10_000
@@ -45,7 +45,7 @@ def expand(given: Fields, factor_names: Sequence[str]) -> list[Fields]:
     free = {name: values for name, values in PAPER_GRID.items() if given.get(name) is None}
     members = []
     for entry in product(free if run["grid"] == "paper" else {}, run["sweep"]):
-        if shared := sorted(RUN_WIDE & set(entry)):
+        if shared := sorted(run_wide() & set(entry)):
             raise UserError(f"A sweep cannot vary {', '.join(shared)}. Make a run for each value.")
         entry = {name: convert(name, value) for name, value in entry.items()}
         for by_factor in _each_factor(run | entry, factor_names):

@@ -1,0 +1,25 @@
+"""The handwritten digits that ship with scikit-learn (Alpaydin and Kaynak 1998): no download."""
+
+import numpy as np
+
+from weak_disentangle.data import pixels
+from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.data.source import NUISANCE_LATENTS, fingerprint
+
+FACTOR_NAMES, SIZES, COUNT, SHAPE = ("digit",), (10,), 1797, (8, 8, 1)
+
+
+def digits(image_size: int) -> Dataset:
+    from sklearn.datasets import load_digits  # Slow to import.
+
+    stored = load_digits()
+    plates = np.rint(stored.images[..., None] * 255 / 16).astype(np.uint8)
+    plates = np.ascontiguousarray(pixels.resize(plates, image_size, image_size))
+    return Dataset(
+        name="digits",
+        images=Images(plates, len(plates)),
+        fingerprint=fingerprint(plates),
+        factor_names=FACTOR_NAMES,
+        factors=stored.target[:, None].astype(np.int32),
+        nuisance_latents=NUISANCE_LATENTS,
+    )
