@@ -127,6 +127,18 @@ def test_any_image_data_set_loads_once_its_factors_are_named(tmp_path):
         load("cats")
 
 
+def test_preparing_checks_the_extra_and_the_name_before_anything_is_built(tmp_path, monkeypatch):
+    monkeypatch.setattr(tfds._library(), "builder", lambda name, **_: name / 0)
+    monkeypatch.setattr(tfds, "_installed", lambda _: False)
+    with pytest.raises(UserError, match=r'pip install ".\[tfds\]"'):
+        tfds.prepare("dsprites", tmp_path)
+    monkeypatch.setattr(tfds, "_installed", lambda _: True)
+    with pytest.raises(UserError, match="Similar names: dsprites"):
+        tfds.prepare("dsprite", tmp_path)
+    with pytest.raises(UserError, match="could not prepare dsprites:2"):
+        tfds.prepare("dsprites:2.0.0", tmp_path)
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tfds extra")
 def test_preparing_through_the_stock_builder(tmp_path, monkeypatch):
     grid = grid_factors((1, 2, 1, 1, 2, 2))

@@ -1,6 +1,7 @@
 """Image data sets prepared by TensorFlow Datasets, read without TensorFlow or the network."""
 
 import contextlib
+import difflib
 import importlib.util
 import io
 import os
@@ -77,9 +78,14 @@ def load(folder: Path, request: Request, factors: Sequence[str] = ()) -> Dataset
 
 def prepare(name: str, data_dir: Path) -> Path:
     """Has TFDS download a data set from its publisher and prepare it."""
-    if importlib.util.find_spec("tensorflow") is None:
+    if not _installed("tensorflow"):
         raise UserError(f'Preparing {name} needs TensorFlow: pip install ".[tfds]"')
     library = _library()
+    # For a name it does not know, TFDS would consult its community index in the cloud.
+    builders = library.list_builders(with_community_datasets=False)
+    if re.sub(r"(/[\w.-]+)?(:\d+\.\d+\.\d+)?$", "", name) not in builders:
+        nearest = ", ".join(difflib.get_close_matches(name, builders)) or "none"
+        raise UserError(f"TFDS has no data set called {name!r}. Similar names: {nearest}.")
     try:
         builder = library.builder(name, data_dir=data_dir, file_format="array_record")
         config = library.download.DownloadConfig(try_download_gcs=False)
@@ -88,6 +94,10 @@ def prepare(name: str, data_dir: Path) -> Path:
     except Exception as error:  # Each builder fails in ways of its own.
         raise UserError(f"TFDS could not prepare {name}: {str(error)[:300]}") from None
     return Path(builder.data_dir)
+
+
+def _installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def _library() -> Any:
@@ -197,7 +207,7 @@ def _records(builder: Any) -> Iterator[bytes]:
             for path in info.filepaths:
                 yield from _tfrecords(Path(path))
             continue
-        if importlib.util.find_spec("array_record") is None:
+        if not _installed("array_record"):
             raise UserError("Reading array_record files needs: pip install array_record")
         raw = _library().decode.DeserializeMethod.RAW_BYTES
         records = builder.as_data_source(split, deserialize_method=raw)
