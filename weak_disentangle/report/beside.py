@@ -1,0 +1,123 @@
+"""The run beside the paper: how the two were set up, and what each found."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from weak_disentangle.report import comparisons, paper, single_factor, verdict
+from weak_disentangle.report.study import GRID, PROPERTIES, SINGLE, Study, defined, setting
+
+Finding = tuple[str, str, str]  # What, ours, the paper's.
+
+
+def setup(study: Study) -> list[tuple[str, str, str, bool]]:
+    """What, ours, the paper's, and whether they differ."""
+    data, entries = study.record["data"], study.entries
+    only_shapes = any(entry.single and entry.single[0] in SINGLE for entry in entries)
+    theirs = paper.DATA[:1] if only_shapes else paper.DATA
+    steps = sorted({entry.step for entry in study.sound}) or [0]
+    grid = len({tuple(entry.fields.get(name) for name in GRID) for entry in entries})
+
+    def row(what: str, ours: str, papers: str) -> tuple[str, str, str, bool]:
+        return what, ours, papers, ours != papers
+
+    def values(name: str) -> str:
+        return ", ".join(dict.fromkeys(setting(entry.fields[name]) for entry in entries))
+
+    limited = any(e.fields["supervision.budget"] or e.fields["supervision.noise"] for e in entries)
+    endless = "endless and exact"
+    listed = not all(member["task"]["oracle"] for member in study.record["members"])
+    return [
+        ("data", data["name"], ", ".join(theirs), data["name"] not in theirs),
+        row("image size", "{}×{}".format(*data["image_shape"]), "{0}×{0}".format(paper.IMAGE_SIZE)),
+        row("steps", " to ".join(f"{x:,}" for x in sorted({steps[0], steps[-1]})), f"{paper.STEPS:,}"),
+        row("networks", values("model.architecture"), "conv"),
+        row("method", values("method"), "gan"),
+        row("batch size", values("batch_size"), str(paper.BATCH_SIZE)),
+        row("hyperparameter settings", str(grid), str(paper.SETTINGS)),
+        row("supervision", "limited or noisy" if limited or listed else endless, endless),
+    ]  # fmt: skip
+
+
+def findings(study: Study) -> list[Finding]:
+    return [
+        (f"{what} ({variant})" if variant else what, ours, theirs)
+        for variant, part in study.variants().items()
+        for find in (_heatmaps, _correlations, _share_change, _full)
+        for what, ours, theirs in find(part)
+    ]
+
+
+def _span(values: Iterable[float]) -> str:
+    finite = [value for value in values if np.isfinite(value)]
+    ends = (f"{value:z.2f}" for value in (min(finite), max(finite))) if finite else ["no score"]
+    return " to ".join(dict.fromkeys(ends))
+
+
+def _heatmaps(study: Study) -> Iterator[Finding]:
+    swept = single_factor.experiments(study)
+    for kind, (title, score) in SINGLE.items():
+        tables = single_factor.heatmap(study, kind), paper.HEATMAPS[3][kind]
+        if kind in swept:
+            on, off, held = zip(*map(_summary, tables), strict=True)
+            yield f"Figure 3. {title}: {score} of the supervised factor", *on
+            yield f"Figure 3. {title}: {score} of the others", *off
+            yield f"Figure 3. {title}: rows that are highest on the diagonal", *held
+            continue
+        for i, name in enumerate(study.names):
+            if np.isfinite(ours := tables[0][i, i]):
+                same = single_factor.has_papers_factors(study)
+                theirs = _span([tables[1][i, i]] if same else np.diag(tables[1]))
+                yield f"Figure 3. {title}: {score} of {name}", _span([ours]), theirs
+
+
+def _summary(table: np.ndarray) -> tuple[str, str, str]:
+    judged, beaten = verdict.exceptions(table)
+    others = table[~np.eye(len(table), dtype=bool)]
+    # The paper prints two digits, so a tie there may hide an exception. It owns to one.
+    ties = sum(np.count_nonzero(row == row[i]) > 1 for i, row in enumerate(table) if row[i] < 1)
+    held = f"{judged - len(beaten)} of {judged}" + f", {ties} of them tied" * bool(ties)
+    return _span(np.diag(table)), _span(others), held
+
+
+def _correlations(study: Study) -> Iterator[Finding]:
+    if not single_factor.experiments(study):
+        return
+    ours, what = np.diag(single_factor.correlations(study)), "Figure 4. Correlation of c with r"
+    if single_factor.has_papers_factors(study):
+        for name, mine, theirs in zip(study.names, ours, paper.CORRELATIONS, strict=True):
+            yield f"{what}: {name}", _span([mine]), _span([theirs])
+    else:
+        yield what, _span(ours), _span(paper.CORRELATIONS)
+
+
+def _share_change(study: Study) -> Iterator[Finding]:
+    claims = {"share": "higher c", "change": "higher r", "both": "both high, in most cases"}
+    groups = [single_factor.share_change(study, i) for i in range(len(study.names))]
+    for kind, claim in claims.items():
+        scored = [(e, i) for i, found in enumerate(groups) for e in found.get(kind, ())]
+        if scored:
+            c, r = (np.median(defined(e.value(k, i) for e, i in scored)) for k in PROPERTIES)
+            yield f"Figure 12. Median scores with {kind}", f"c {c:.2f}, r {r:.2f}", claim
+
+
+def _full(study: Study) -> Iterator[Finding]:
+    groups = comparisons.full_groups(study)
+    metrics = [name for name in comparisons.PAPER_METRICS if name in study.metrics]
+    medians = {
+        (kind, name): float(np.median(values))
+        for kind, entries in groups.items()
+        for name in metrics
+        if (values := defined(entry.metric(name) for entry in entries))
+    }
+    if mig := [f"{kind} {medians[kind, 'mig']:.2f}" for kind in groups if (kind, "mig") in medians]:
+        claim = "consistently high with share, change and rank"
+        yield "Figure 5. Median mutual information gap", ", ".join(mig), claim
+    wins = [
+        value > medians["none", name]
+        for (kind, name), value in medians.items()
+        if kind not in ("none", "label") and ("none", name) in medians
+    ]
+    if wins:
+        ours = f"in {sum(wins)} of {len(wins)} comparisons of medians"
+        yield "Figure 13. Weak supervision beats none", ours, "on almost all metrics"
