@@ -40,6 +40,7 @@ def test_an_array_s_rows_get_the_model_s_codes(trained, tmp_path):
     np.testing.assert_allclose(table.numbers(trained.factor_names), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_new_images_are_fitted_as_in_training_even_once_the_data_is_gone(tmp_path):
     write_images(tmp_path / "img", 12)
     rows = [f"img/{a}.png,img/{b}.png,greater,size" for a in range(12) for b in range(a)]

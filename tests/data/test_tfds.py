@@ -128,7 +128,10 @@ def test_any_image_data_set_loads_once_its_factors_are_named(tmp_path):
 
 
 def test_preparing_checks_the_extra_and_the_name_before_anything_is_built(tmp_path, monkeypatch):
-    monkeypatch.setattr(tfds._library(), "builder", lambda name, **_: name / 0)
+    def broken(*_, **__):
+        raise RuntimeError("no builder runs in this test")
+
+    monkeypatch.setattr(tfds._library(), "builder", broken)
     monkeypatch.setattr(tfds, "_installed", lambda _: False)
     with pytest.raises(UserError, match=r'pip install ".\[tfds\]"'):
         tfds.prepare("dsprites", tmp_path)

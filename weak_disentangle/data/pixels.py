@@ -141,6 +141,7 @@ def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:
     """Pillow's Lanczos filter on each of (n, H, W, 1 or 3) uint8 images, in two calls for all.
 
     The filter is separable: the images are narrowed as one column, then shortened as one row.
+    (Pillow may take an oblong's sides in the other order, which rounds differently.)
     """
     count, rows, columns, channels = images.shape
 
