@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.errors import UserError
+from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.scores.anyone import score_codes, score_encoder
 
 FACTORS = np.indices((3, 4, 5)).reshape(3, -1).T
@@ -71,6 +71,43 @@ def test_text_continuous_and_missing_factors():
     assert result["consistency"][1]["value"] == pytest.approx(0.99, abs=0.002)
     assert result["consistency"][1]["ceiling"] == pytest.approx(result["consistency"][1]["value"])
     assert [score["value"] for score in result["ranking_accuracy"]] == [None, 1]
+
+
+@pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@given(
+    st.sampled_from([4, 31, 45, 300]),
+    st.lists(st.sampled_from([1, 2, 3, 25, 10**9]), min_size=1, max_size=3),
+    st.lists(st.sampled_from([0, 1e-30, 1, 1e15]), min_size=1, max_size=3),
+    st.sampled_from([0, 0.3]),
+    st.booleans(),
+)
+@settings(max_examples=15)
+def test_any_small_table_gets_scores_or_reasons(rows, sizes, scales, missing, whole):
+    rng = np.random.default_rng(0)
+    factors = rng.integers(sizes, size=(rows, len(sizes))).astype(float)
+    factors[rng.random(factors.shape) < missing] = np.nan
+    codes = rng.normal(size=(rows, len(scales)))
+    codes = ((codes.round() if whole else codes) * scales).astype(np.float32)
+    try:
+        result = score_codes(codes, factors, train_points=200, test_points=200, intervals=False)
+    except UserError as error:
+        assert "too few" in str(error) or "nothing to score" in str(error)
+        return
+    json.dumps(result, allow_nan=False)
+    for score in (*result["consistency"], *result["restrictiveness"], *result["metrics"].values()):
+        assert score["why"] if score["value"] is None else score["value"] <= 1 + 1e-9
+
+
+def test_spellings_of_one_text_are_merged_or_pointed_out():
+    def first_score(*spellings):
+        names = np.array(["dark rosé", "b", "c"], object)[FACTORS[:, 0]]
+        names[: len(spellings)] = spellings
+        return score_codes(CODES, {"a": names}, metrics="none")["consistency"][0]
+
+    assert first_score("dark\trose\u0301", " dark  rosé") == first_score("dark rosé")
+    with pytest.warns(Notice, match="two values"):
+        first_score("Dark rosé.")
 
 
 def test_many_whole_classes_are_not_binned(grid):

@@ -118,6 +118,14 @@ def test_correlated_factors_lower_mig_and_not_c_or_r():
     assert result["metrics"]["mig"]["value"] < 0.3 and result["metrics"]["mig"]["ceiling"] < 0.3
 
 
+@pytest.mark.parametrize("band", [0, 1])
+def test_perfect_codes_on_a_narrow_band_of_factors(band):
+    rng = np.random.default_rng(0)
+    factors = rng.integers(8, size=(2000, 1)) + rng.integers(band + 1, size=(2000, 2))
+    result = score_codes(factors, factors, metrics="none")
+    assert values(result, "consistency") == values(result, "restrictiveness") == [1, 1]
+
+
 @pytest.mark.parametrize("copies", [1, 3])
 def test_noise_on_scattered_dsprites_is_near_zero(shared, copies):
     factors = np.load(shared / "data/dsprites/dsprites_subset.npz")["latents_classes"]

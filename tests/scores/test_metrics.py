@@ -11,6 +11,7 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.scores import boosting
 from weak_disentangle.scores.anyone import score_codes
 from weak_disentangle.scores.boosting import boost
 from weak_disentangle.scores.classifiers import area_under_roc
@@ -53,17 +54,28 @@ def test_reference_values(shared, case, seed):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_boosting_equals_scikit_learn(classes):
+def test_boosting_equals_scikit_learn_up_to_ties(classes):
     rng = np.random.default_rng(0)
     codes = rng.normal(size=(400, 3)).astype(np.float32).astype(float)
     labels = np.digitize(codes @ [1, 0.5, 0] + 0.5 * rng.normal(size=400), [0, 1, 2][: classes - 1])
     train, test = rng.integers(400, size=600), rng.normal(size=(500, 3))
-    reference = GradientBoostingClassifier(random_state=0).fit(codes[train], labels[train])
-    fit = boost(codes[train], labels[train], np.vstack([codes[train], test]), rng)
+    data = codes[train], labels[train]
+    reference, fit = GradientBoostingClassifier(random_state=0).fit(*data), boost(*data, test, rng)
     assert fit.importance == pytest.approx(reference.feature_importances_, abs=0.005)
-    assert (fit.predicted[:600] == reference.predict(codes[train])).all()
-    # Codes that split the training points alike are chosen between at random, and differ elsewhere.
-    assert np.mean(fit.predicted[600:] == reference.predict(test)) >= 0.95
+    assert np.mean(fit.predicted == reference.predict(test)) >= 0.95
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_boosting_equals_scikit_learn_where_no_splits_tie(classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(12, size=(3000, 3)).astype(float)  # Nodes stay large, and mixed.
+    noisy = codes @ [1, 0.5, 0.2] + 3 * rng.normal(size=3000)
+    labels = np.digitize(noisy, [6, 9, 12][: classes - 1])
+    monkeypatch.setattr(boosting, "ROUNDS", 3)
+    reference = GradientBoostingClassifier(n_estimators=3, random_state=0).fit(codes, labels)
+    fit = boost(codes, labels, codes, rng)
+    assert fit.importance == pytest.approx(reference.feature_importances_, abs=1e-12)
+    assert (fit.predicted == reference.predict(codes)).all()
 
 
 def test_boosting_shares_importance_between_copies_of_a_code():

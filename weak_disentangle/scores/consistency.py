@@ -20,6 +20,7 @@ from weak_disentangle.theory.supervision import FactorSet
 
 MIN_ROWS = 30  # Off a grid, this many rows must have a partner.
 MIN_PAIRS = 5
+_SATURATED = 10  # Rows per distinct row, from which a table has seen all of its support.
 CONSTANT = "the codes are constant, so the ratio is 0/0"
 
 Measure = Callable[[FactorSet], Score]  # From an index set to its score. May raise Undefined.
@@ -45,7 +46,7 @@ def from_groups(codes: np.ndarray, groups: Groups, itself: np.ndarray | int) -> 
     `itself` is how many of its group a row may not pair with: 0 on a complete grid, where the
     result is exact; 1 elsewhere; or an (n,) count of each row's copies.
     """
-    exact = not np.any(itself)
+    exact = isinstance(itself, int) and itself == 0
     itself = np.broadcast_to(itself, len(codes))
     paired = groups.size > itself
     first = groups.start == np.arange(len(codes))
@@ -192,10 +193,14 @@ def _copies(table: FactorTable, codes: np.ndarray) -> np.ndarray:
         return_inverse=True,
         return_counts=True,
     )
-    # Draws that cover most of a grid repeat because a redrawn factor may repeat: those are kept.
+    # Draws from a small or well-covered support repeat because a redrawn factor may repeat its
+    # value. Those repeats are the distribution, and stay. What every row has alike is still a copy.
+    saturated = len(codes) >= _SATURATED * len(counts)
+    if saturated and len(counts) < _SATURATED * MIN_ROWS:
+        return np.ones(len(codes), np.int64)
     cells = len(np.unique(row_keys(table.factors)))
     covered = 2 * cells >= math.prod(size for size in table.sizes if size)
-    return np.full(len(codes), np.gcd.reduce(counts)) if covered else counts[index]
+    return np.full(len(codes), np.gcd.reduce(counts)) if covered or saturated else counts[index]
 
 
 def _mean_distance(codes: np.ndarray, group: np.ndarray, itself: np.ndarray) -> np.ndarray:

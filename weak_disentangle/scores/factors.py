@@ -1,5 +1,7 @@
 """From factors as users hold them (named, text, continuous, with gaps) to a table of classes."""
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,7 +31,8 @@ def factor_table(
         truth = index
         if values.dtype.kind == "U":
             unordered.append(k)
-            _check_text(name, len(levels), len(index))
+            levels, merged = _text_classes(name, levels, len(index))
+            truth = index = merged[index]
         elif _is_continuous(levels, len(index), bins):
             truth = values[known]
             edges = np.unique(np.quantile(truth, np.arange(1, bins) / bins))
@@ -109,9 +112,20 @@ def _is_continuous(levels: np.ndarray, rows: int, bins: int) -> bool:
     return len(levels) > max(most, bins)
 
 
-def _check_text(name: str, levels: int, rows: int) -> None:
-    if levels > MAX_CLASSES or (levels > 20 and levels == rows):
+def _text_classes(name: str, levels: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Merges `levels` that differ only in spacing or Unicode form: the classes, and each one's."""
+    if len(levels) > MAX_CLASSES or (len(levels) > 20 and len(levels) == rows):
         raise UserError(
-            f"Factor {name!r} is text with {levels:,} different values in {rows:,} rows, like an "
-            f"identifier. Remove it, or merge its values into at most {MAX_CLASSES:,} classes."
+            f"Factor {name!r} is text with {len(levels):,} different values in {rows:,} rows, like "
+            f"an identifier. Remove it, or merge its values into at most {MAX_CLASSES:,} classes."
         )
+    tidy = [" ".join(unicodedata.normalize("NFKC", level).split()) for level in levels]
+    classes, merged = np.unique(tidy, return_inverse=True)
+    spellings: dict[str, str] = {}
+    for level in classes.tolist():
+        # "a" and "A" may well be two classes, so this is for the user to settle.
+        other = spellings.setdefault(re.sub(r"[\s.,;_*]", "", level.casefold()), level)
+        if other != level:
+            warn(f"Factor {name!r} has both {other!r} and {level!r}. They count as two values.")
+            break
+    return classes, merged
