@@ -9,8 +9,10 @@ from hypothesis import settings
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_GCE_CHECK"] = "true"
-_CACHE = tempfile.TemporaryDirectory(prefix="weak_disentangle_tests_")
-os.environ["WEAK_DISENTANGLE_CACHE"] = _CACHE.name
+os.environ["JAX_NUM_CPU_DEVICES"] = "1"
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers share the cache of compiled programs.
+    _CACHE = tempfile.TemporaryDirectory(prefix="weak_disentangle_tests_")
+    os.environ["WEAK_DISENTANGLE_CACHE"] = _CACHE.name
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

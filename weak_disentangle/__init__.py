@@ -15,6 +15,7 @@ _HOMES = {
     "load_config": "settings.loading",
     "default_config": "settings.fields",
     "product": "settings.sweeps",
+    "load_dataset": "data.load",
     "guarantees": "theory.question",
     "register_method": "methods.registry",
     "Method": "methods.base",

@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    names = "sets generator samples train_points test_points seed standardize threshold".split()
+    sizes = "samples", "train_points", "test_points"
+    names = *sizes, "sets", "generator", "seed", "standardize", "threshold"
     chosen = {name: getattr(args, name) for name in names}
     scores = options.load_run(args).evaluate(args.metrics, members=args.member, **chosen)
     summary.show(scores, args.workdir, args.json, args.member)

@@ -16,7 +16,11 @@ from weak_disentangle.data.dataset import Dataset, Images
 FACTOR_NAMES = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
 SIZES = (10, 10, 10, 8, 4, 15)
 _PLATES = math.prod(SIZES[3:])
-_HUES = np.array([colorsys.hsv_to_rgb(hue / 10, 0.9, 1.0) for hue in range(10)], np.float32)
+# (floor, wall or object; hue; RGB). The object is paler, so it stands out against its own hue.
+_COLOURS = np.array(
+    [[colorsys.hsv_to_rgb(hue / 10, depth, 1.0) for hue in range(10)] for depth in (0.9, 0.9, 0.6)],
+    np.float32,
+)
 
 
 class _Paint:
@@ -26,8 +30,10 @@ class _Paint:
     def __call__(self, plates: Any, rows: Any, noise: Any) -> Any:
         xp = plates.__array_namespace__()
         hues = rows // _PLATES
-        colours = xp.asarray(_HUES)[xp.stack([hues // 100, hues // 10 % 10, hues % 10], axis=1)]
-        floor, wall, solid = (plates[..., i, None] * colours[:, None, None, i] for i in range(3))
+        floor, wall, solid = (
+            plates[..., i, None] * xp.asarray(_COLOURS[i])[hue][:, None, None]
+            for i, hue in enumerate([hues // 100, hues // 10 % 10, hues % 10])
+        )
         return xp.minimum(floor + wall + solid, 1.0)
 
 
@@ -63,18 +69,20 @@ def _room(x: np.ndarray, y: np.ndarray, angle: float) -> np.ndarray:
     """(2, H, W): floor and wall. The room's corner slides across the frame as the camera turns."""
     across = x - 0.75 * angle
     floor = y > 0.02 + 0.3 * np.abs(across)
-    # Darker than the object, whose outline must show even where all three hues are equal.
     return np.stack([floor * 0.6, ~floor * np.where(across < 0, 0.6, 0.4)]).astype(np.float32)
 
 
 def _solid(shape: int, x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
-    """The outline and lighting of a cube, cylinder, sphere or cone of radius 1."""
+    """The outline and lighting of a cube, cylinder, sphere or cone.
+
+    Each outline has an area of 3.6, so that scale means the same for every shape.
+    """
     if shape == 0:
-        return np.maximum(np.abs(x), np.abs(y)) < 1, np.where(x < angle, 1.0, 0.8)
+        return np.maximum(np.abs(x), np.abs(y)) < 0.95, np.where(x < angle, 1.0, 0.8)
     light = np.clip(1 - 0.2 * (x - angle + 0.3) ** 2, 0.5, 1)
     if shape == 1:
         rim = 0.3 * np.sqrt(np.clip(1 - (x / 0.75) ** 2, 0, 1))
-        return (np.abs(x) < 0.75) & (np.abs(y) < 0.85 + rim), light
+        return (np.abs(x) < 0.75) & (np.abs(y) < 0.965 + rim), light
     if shape == 2:
-        return x**2 + y**2 < 1.1, light
-    return (y < 1) & (np.abs(x) < 0.55 * (y + 1.25)), light
+        return x**2 + y**2 < 1.146, light
+    return (y < 1) & (np.abs(x) < 0.625 * (y + 1.4)), light

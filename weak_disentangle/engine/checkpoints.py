@@ -5,7 +5,10 @@ and hosts, grows by seeds, and gives up one member without reading the rest.
 """
 
 import contextlib
+import functools
+import tempfile
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
@@ -41,16 +44,21 @@ class Checkpoints:
 
     def save(self, step: int, state: Any) -> None:
         final = self.folder / str(step)
-        # A bucket has no atomic rename: there the manifest alone marks the end of a save.
-        draft = final if files.is_remote(final) else self.folder / "draft"
+        remote = files.is_remote(final)
+        # Orbax only ever sees a local disk, so that a bucket needs nothing but whole-file writes.
+        draft = epath.Path(tempfile.mkdtemp()) if remote else self.folder / "draft"
         try:
             _remove(draft)
             draft.mkdir(parents=True)
             with _checkpointer() as checkpointer:
                 checkpointer.save(draft / "state", _by_name(state))
-            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": _checksums(draft)})
-            if draft != final:
-                _remove(final)
+            sums = _checksums(draft)
+            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": sums})
+            _remove(final)
+            if remote:  # With no atomic rename, the manifest alone marks the end of a save.
+                _copy([*sums, _MANIFEST], draft, final)
+                _remove(draft)
+            else:
                 draft.rename(final)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
             with contextlib.suppress(OSError):
@@ -67,8 +75,8 @@ class Checkpoints:
 
     def restore(self, step: int, template: Any) -> Any:
         """The state at `step`, as NumPy arrays in the structure of `template`."""
-        with _checkpointer() as checkpointer:
-            saved = checkpointer.restore(self.folder / str(step) / "state")
+        with _on_local_disk(self.folder / str(step)) as folder, _checkpointer() as checkpointer:
+            saved = checkpointer.restore(folder / "state")
         wanted, structure = jax.tree.flatten_with_path(template)
         if any(np.shape(saved.get(_name(path), "")) != x.shape for path, x in wanted if x.size):
             raise UserError(f"The checkpoint in {self.folder} does not fit its method's networks.")
@@ -104,9 +112,40 @@ def _checkpointer() -> Any:
 
     # Each host saves its own members, and waits for no other.
     host = jax.process_index()
+    if jax.process_count() > 1:
+        _signal_within_this_host()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+@functools.cache
+def _signal_within_this_host() -> None:
+    """Orbax would signal between its threads through `jax.distributed`, which the hosts have left.
+
+    It has no public switch for this, hence the upper bound on its version in setup.py.
+    """
+    from orbax.checkpoint._src.futures import signaling_client
+
+    client = signaling_client.ThreadSafeKeyValueSignalingClient()
+    signaling_client.get_signaling_client = lambda: client  # type: ignore[assignment]
+
+
+@contextlib.contextmanager
+def _on_local_disk(folder: epath.Path) -> Iterator[epath.Path]:
+    if not files.is_remote(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as local:
+        _copy(files.read_json(folder / _MANIFEST)["crc32"], folder, epath.Path(local))
+        yield epath.Path(local)
+
+
+def _copy(names: Iterable[str], source: epath.Path, target: epath.Path) -> None:
+    for name in names:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise UserError(f"{source / _MANIFEST} names {name}, which is outside the checkpoint.")
+        files.write_bytes(target / name, (source / name).read_bytes())
 
 
 def _name(path: Any) -> str:

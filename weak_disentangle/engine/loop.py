@@ -17,7 +17,7 @@ from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program
 
-_SECONDS_PER_CALL = 1.0  # How long a signal may have to wait.
+_SECONDS_PER_CALL = 3.0  # How long a signal may have to wait.
 _BLOWN_UP = 1e12  # No sound loss comes near this.
 
 

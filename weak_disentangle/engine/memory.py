@@ -9,7 +9,7 @@ from jax.extend.core import Var
 
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.members import Member
-from weak_disentangle.engine.program import initial_state
+from weak_disentangle.engine.program import state_template
 from weak_disentangle.supervision.draws import SIDES, Draw
 
 _MOST_LANES = 64
@@ -25,7 +25,7 @@ class Footprint(NamedTuple):
 def footprint(member: Member, streams: bool) -> Footprint:
     """The peak of the traced step's live arrays. XLA fuses many away, so this errs high."""
     shape, task, size = member.shape, member.task, member.shape["batch_size"]
-    state = jax.eval_shape(lambda: initial_state(shape, member.values))
+    state = state_template(member)
     precision = runtime.precision(shape["precision"])
     images = {kind: (SIDES[kind], size, *task.image_shape) for kind in task.kinds}
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from weak_disentangle.engine.devices import Layout
-from weak_disentangle.engine.members import Shape
+from weak_disentangle.engine.members import Member, Shape
 from weak_disentangle.methods.base import Losses
 from weak_disentangle.supervision.pools import Plan, Pools
 from weak_disentangle.supervision.sampler import Batch, Sampler
@@ -36,9 +36,19 @@ def _stream(values: dict[str, Any], purpose: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(values["seed"], impl="threefry2x32"), purpose)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def initial_state(shape: Shape, values: dict[str, Any]) -> Any:
+def _init(shape: Shape, values: dict[str, Any]) -> Any:
     return shape.learner(values, "float32").init(_stream(values, _INIT))
+
+
+# It runs once a member, so optimising it would cost far more than it saves.
+initial_state = jax.jit(
+    _init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+
+
+def state_template(member: Member) -> Any:
+    """The shapes and types of a member's state."""
+    return initial_state.eval_shape(member.shape, member.values)
 
 
 def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: Any) -> Batch:

@@ -170,7 +170,7 @@ class Gan:
 
 
 def negative_log_likelihood(z: jax.Array, mean: jax.Array, scale: jax.Array) -> jax.Array:
-    """-log N(z; mean, scale²), summed over codes. Nuisance latents, which come last, are ignored."""
+    """-log N(z; mean, scale²), summed over codes. It ignores nuisance, which comes last."""
     return -jax.scipy.stats.norm.logpdf(z[..., : mean.shape[-1]], mean, scale).sum(axis=-1).mean()
 
 

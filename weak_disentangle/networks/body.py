@@ -6,6 +6,8 @@ import jax
 from weak_disentangle.networks.layers import Conv, Dense, Style, leaky_relu
 
 HIDDEN = 128
+# Dense layers that touch pixels start near 0, or their random start lingers as speckle.
+PIXEL_GAIN = 0.02
 # Channels after each halving, down to 4x4. The paper's row is 64; generators read it backwards.
 CHANNELS = {
     8: (64,),
@@ -44,11 +46,11 @@ class Body(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        h = x.reshape(-1, *x.shape[-3:])
         if self.style.convolutional:
+            h = x.reshape(-1, *x.shape[-3:])
             for channels in CHANNELS[x.shape[-2]]:
                 h = leaky_relu(Conv(channels * self.width, self.style, spectral=True)(h))
         else:
-            h = centred(h)
-        depth = self.extra_dense + (not self.style.convolutional)
-        return Hidden(self.style, self.width, depth)(h.reshape(*x.shape[:-3], -1))
+            pixels = centred(x).reshape(*x.shape[:-3], -1)
+            h = leaky_relu(Dense(HIDDEN * self.width, self.style, True, PIXEL_GAIN)(pixels))
+        return Hidden(self.style, self.width, int(self.extra_dense))(h.reshape(*x.shape[:-3], -1))

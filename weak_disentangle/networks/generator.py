@@ -5,7 +5,7 @@ import math
 import flax.linen as nn
 import jax
 
-from weak_disentangle.networks.body import CHANNELS, HIDDEN
+from weak_disentangle.networks.body import CHANNELS, HIDDEN, PIXEL_GAIN
 from weak_disentangle.networks.layers import BatchNorm, ConvTranspose, Dense, Style, leaky_relu
 
 
@@ -28,5 +28,5 @@ class Generator(nn.Module):
             logits = ConvTranspose(self.image_shape[-1], self.style)(h)
         else:
             h = BatchNorm()(nn.relu(Dense(HIDDEN, self.style)(h)))
-            logits = Dense(math.prod(self.image_shape), self.style)(h)
+            logits = Dense(math.prod(self.image_shape), self.style, init_gain=PIXEL_GAIN)(h)
         return nn.sigmoid(logits).reshape(sides, batch, *self.image_shape)

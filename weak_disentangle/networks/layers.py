@@ -25,13 +25,14 @@ class _Affine(nn.Module):
     features: int
     style: Style
     spectral: bool = False
+    init_gain: float = 1.0
 
     def weights(
         self, shape: tuple[int, ...], fan_in: Any, fan_out: Any
     ) -> tuple[jax.Array, jax.Array]:
         def uniform(key: jax.Array, shape: tuple[int, ...], keras_limit: Any) -> jax.Array:
             limit = jnp.where(self.style.pytorch_init, fan_in**-0.5, keras_limit)
-            return limit * jax.random.uniform(key, shape, minval=-1.0)
+            return self.init_gain * limit * jax.random.uniform(key, shape, minval=-1.0)
 
         kernel = self.param("kernel", lambda k: uniform(k, shape, (6 / (fan_in + fan_out)) ** 0.5))
         return kernel, self.param("bias", lambda k: uniform(k, (self.features,), 0.0))

@@ -44,7 +44,8 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
             f"{count(layout.devices, 'device')} x {layout.lanes}"
         )
         for member in group:
-            yield f"  {member.id}  {' '.join(f'{k}={v}' for k, v in member.settings.items())}".rstrip()
+            settings = (f"{name}={value}" for name, value in member.settings.items())
+            yield " ".join([" ", member.id, *settings])
     yield (
         f"{count(len(members), 'member')} in {count(len(groups), 'group')} (one compiled program "
         f"each), {fields['steps']:,} steps each, on {runtime.describe_devices()}."

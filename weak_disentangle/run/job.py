@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from weak_disentangle.data import load
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.source import fingerprint
-from weak_disentangle.engine import memory, schedule
+from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member, as_attributes
 from weak_disentangle.engine.roster import DataFacts, describe, list_members, read_supervision
@@ -80,6 +80,8 @@ def cut(
     devices, lanes = jax.local_device_count(), config["hardware.members_per_device"]
     if not lanes and len(group) > devices:
         lanes = memory.most_lanes(memory.footprint(group[0], streams).peak, data_bytes)
+        if runtime.on_cpu():  # There a spare place costs as much as a member.
+            lanes = min(range(lanes, 0, -1), key=lambda n: n * -(-len(group) // (devices * n)))
     return schedule.cut(group, devices, lanes or 1)
 
 

@@ -7,7 +7,7 @@ from tqdm.auto import tqdm
 
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.members import Member
-from weak_disentangle.run.scoring import PROPERTIES, guaranteed
+from weak_disentangle.run.scoring import guaranteed
 
 _MOST_STATEMENTS = 12
 
@@ -16,7 +16,7 @@ class Progress:
     """A bar over the member-steps of the whole sweep, with the time left."""
 
     def __init__(self, total: int, done: int, quiet: bool) -> None:
-        self._left, self._steps, self._seconds = total - done, 0, 0.0
+        self._left, self._steps, self._seconds, self._calls = total - done, 0, 0.0, 0
         self._bar = tqdm(
             total=total,
             initial=done,
@@ -34,8 +34,10 @@ class Progress:
         self._steps, self._seconds = self._steps + member_steps, self._seconds + seconds
         pace = self._seconds / self._steps
         text = f"{tqdm.format_interval(self._left * pace)} left, {1000 * pace:.3g} ms a model-step"
-        self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(member_steps)
+        # The first call is one step, and too short to time. A log gets the next estimate at once.
+        self._calls += 1
+        self._bar.set_postfix_str(text if self._calls > 2 else "", refresh=self._calls == 3)
 
     def skip(self, member_steps: int) -> None:
         self._left -= member_steps
@@ -56,18 +58,19 @@ def state_guarantees(members: Sequence[Member], dataset: Dataset) -> list[str]:
         promised = guaranteed(member, names, dataset.nuisance_latents > 0)
         if promised is None:
             continue
-        claims = [
-            f"{kind} of {'every factor' if len(found) == len(names) > 1 else ', '.join(names[i] for i in found)}"
-            for kind in PROPERTIES
-            if (found := promised[kind])
-        ]
+        claims = [f"{kind} of {_listed(found, names)}" for kind, found in promised.items() if found]
         supervision = member.supervision.describe(names)
-        lines[supervision] = (
-            f"Supervision {supervision} guarantees {' and '.join(claims) or 'nothing for any one factor'}."
-        )
+        promise = " and ".join(claims) or "nothing for any single factor"
+        lines[supervision] = f"Supervision {supervision} guarantees {promise}."
     stated = list(lines.values())
     if len(stated) > _MOST_STATEMENTS:
         stated[_MOST_STATEMENTS:] = [f"... and {len(stated) - _MOST_STATEMENTS} more."]
     if stated and not dataset.is_grid:
         stated.append("Some rules assume a connected support: see `weak-disentangle guarantees`.")
     return stated
+
+
+def _listed(factors: list[int], names: tuple[str, ...]) -> str:
+    return (
+        "every factor" if len(factors) == len(names) > 1 else ", ".join(names[i] for i in factors)
+    )

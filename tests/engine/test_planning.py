@@ -1,0 +1,67 @@
+from types import SimpleNamespace
+
+import jax
+import pytest
+import tiny
+from hypothesis import given
+from hypothesis import strategies as st
+
+import weak_disentangle as wd
+from weak_disentangle.engine import memory, runtime, schedule
+from weak_disentangle.engine.program import state_template
+from weak_disentangle.errors import Notice
+from weak_disentangle.run.job import Job
+
+
+def some(count):
+    return [SimpleNamespace(id=i, shape=i % 3) for i in range(count)]
+
+
+@given(st.integers(1, 200), st.integers(1, 8), st.integers(1, 64))
+def test_cohorts_hold_everyone_once_within_the_devices_and_in_one_layout(count, devices, lanes):
+    cohorts = schedule.cut(some(count), devices, lanes)
+    assert [m.id for cohort in cohorts for m in cohort.members] == list(range(count))
+    (layout,) = {cohort.layout for cohort in cohorts}
+    assert layout.devices <= devices
+    assert layout.lanes <= lanes
+    assert len(cohorts) == -(-count // (devices * lanes))
+
+
+@given(st.integers(1, 50), st.integers(1, 9))
+def test_hosts_share_the_members_evenly(count, hosts):
+    shares = [schedule.share_of_host(some(count), host, hosts) for host in range(hosts)]
+    assert sorted(m.id for share in shares for m in share) == list(range(count))
+    assert max(map(len, shares)) - min(map(len, shares)) <= 1
+
+
+def test_an_interrupted_cohort_keeps_its_layout_and_new_seeds_start_apart():
+    (cohort,) = schedule.cut(some(3), 1, 4)
+    assert schedule.resume(cohort, {0: 10, 1: 0, 2: 0}, 50, 10) == [cohort]
+    assert schedule.resume(cohort, {}, 50, 10) == []
+    assert [c.layout.lanes for c in schedule.resume(cohort, {2: 0}, 50, 10)] == [1]
+    assert [c.layout.lanes for c in schedule.resume(cohort, {0: 40, 1: 40, 2: 0}, 50, 10)] == [2, 1]
+
+
+def test_the_memory_estimate_bounds_what_xla_allocates():
+    fields = {"method": "encoder_only", "model.architecture": "conv", "image_size": 32}
+    job = Job.prepare(wd.load_config(tiny.CONFIG, fields))
+    member, feed = job.members[0], job.feed
+    step = feed.program(member.shape).step
+    lowered = step.lower(state_template(member), feed.lane(member), feed.shared, 0, None)
+    actual = lowered.compile().memory_analysis().temp_size_in_bytes
+    assert actual < memory.footprint(member, streams=False).peak < 4 * actual
+
+
+def test_lanes_fit_the_device(monkeypatch):
+    monkeypatch.setattr(runtime, "on_cpu", lambda: False)
+    monkeypatch.setattr(runtime, "device_memory", lambda: 100)
+    assert [memory.most_lanes(peak, data_bytes=20) for peak in (7, 61)] == [8, 1]
+
+
+def test_a_gpu_that_jax_cannot_see_is_reported(tmp_path, monkeypatch):
+    (tmp_path / "nvidia0").touch()
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(runtime, "on_cpu", lambda: True)
+    monkeypatch.setattr(type(jax.config), "jax_platforms", None)
+    with pytest.warns(Notice, match=r"\[cuda\]"):
+        runtime.warn_of_unseen_gpu(tmp_path)

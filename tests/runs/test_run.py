@@ -1,0 +1,186 @@
+"""A run in one process: what it leaves, and how it meets faults."""
+
+import errno
+import json
+import shutil
+
+import filelock
+import numpy as np
+import pytest
+import tiny
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import weak_disentangle as wd
+from weak_disentangle import files
+from weak_disentangle.cli.main import main
+from weak_disentangle.engine import loop
+from weak_disentangle.errors import Notice
+
+MEMBER = "members/rank-scale-seed0"
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    tiny.train(folder)
+    return folder
+
+
+@pytest.fixture
+def copy(original, tmp_path):
+    return shutil.copytree(original, tmp_path / "copy")
+
+
+def test_the_folder_holds_scores_pictures_and_curves(original):
+    (model,) = tiny.scores(original)
+    assert (model["status"], model["step"], model["seed"]) == ("finished", 20, 0)
+    for score in [*model["consistency"], *model["restrictiveness"], model["metrics"]["mig"]]:
+        assert score["low"] <= score["value"] <= score["high"]
+    assert [(c["score"], c["factor"]) for c in model["guarantees"]["checks"]] == [
+        ("consistency", 3)
+    ]
+    assert json.loads((original / "config.json").read_text())["model"]["architecture"] == "dense"
+    assert len((original / "scores.csv").read_text().splitlines()) == 2
+    width, height = Image.open(original / MEMBER / "traversals.png").size
+    assert width > 12 * 64
+    assert height > 6 * 3 * 64
+    board = EventAccumulator(str(original / MEMBER)).Reload()
+    assert [event.step for event in board.Scalars("loss/generator")] == [5, 10, 15, 20]
+    assert [event.step for event in board.Scalars("consistency/scale")] == [0, 10, 20]
+
+
+def test_a_loaded_model_encodes_and_generates(original):
+    model = wd.load(original).model()
+    images = model.generate(np.random.default_rng(0).standard_normal((5, 6)))
+    assert images.shape == (5, 8, 8, 3)
+    codes = model.encode(images)
+    np.testing.assert_allclose(model.encode(images[2]), codes[2:3], atol=1e-5)
+    as_bytes = np.round(images * 255).astype(np.uint8)
+    np.testing.assert_allclose(model.encode(as_bytes), codes, atol=0.02)
+    assert model.code_names[3] == "scale"
+    with pytest.raises(wd.UserError, match=r"\(n, 6\)"):
+        model.generate(np.zeros((1, 5)))
+
+
+def test_the_eval_binary_repeats_trainings_scores_and_adds_to_them(original, copy):
+    flags = f"--workdir={copy}", "--metrics=sap", "--sets=0+1", "--threshold=0.01", "--json"
+    out, err = tiny.finish(tiny.start(*flags, script="evaluate.py"))
+    (after,), (before,) = json.loads(out)["models"], tiny.scores(original)
+    assert after["consistency"] == before["consistency"]
+    assert {"mig", "sap"} <= set(after["metrics"])
+    assert after["sets"][0]["factors"] == [0, 1]
+    assert after["guarantees"]["threshold"] == 0.01
+    assert tiny.scores(copy) == [after]
+    assert "absl" not in err
+
+
+def test_results_depend_on_neither_stops_nor_call_sizes_nor_streaming(
+    original, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loop, "_SECONDS_PER_CALL", 0)
+    tiny.train(tmp_path / "raised", steps=7)
+    raised = tiny.train(tmp_path / "raised", checkpoint_every=9).model()
+    unbroken = wd.load(original).model()
+    np.testing.assert_array_equal(tiny.weights(raised), tiny.weights(unbroken))
+    tiny.assert_alike(
+        tiny.train(tmp_path / "stream", **{"hardware.stream": True}).model(), unbroken
+    )
+
+
+def test_a_finished_run_is_not_trained_again(copy, capsys):
+    before = tiny.snapshot(copy / "members")
+    assert main(["train", *tiny.arguments(copy, "rank:factor=scale")]) == 0
+    assert tiny.snapshot(copy / "members") == before
+    out, err = capsys.readouterr()
+    assert "guarantees consistency of scale" in err
+    assert "Device: CPU" in err
+    assert ["*" in line for line in out.splitlines() if line.startswith(("scale", "shape"))] == [
+        1,
+        0,
+    ]
+    assert "traversals.png" in out
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model.width": 2}, "model.width was 1 and is now 2"),
+        ({"supervision.rank": "shape"}, "supervision.rank was 'scale' and is now 'shape'"),
+        ({"steps": 10}, "already at step 20"),
+    ],
+)
+def test_another_config_is_refused_and_changes_nothing(copy, change, message):
+    before = tiny.snapshot(copy)
+    with pytest.raises(wd.UserError, match=message):
+        tiny.train(copy, **change)
+    assert tiny.snapshot(copy) == before
+
+
+def test_a_folder_in_use_is_refused(copy):
+    with filelock.FileLock(copy / "run.lock"), pytest.raises(wd.UserError, match="in use"):
+        tiny.train(copy, steps=30)
+    assert tiny.scores(copy)[0]["step"] == 20
+
+
+def test_a_newer_format_is_refused(copy):
+    files.write_json(copy / "run.json", files.read_json(copy / "run.json") | {"format": 99})
+    with pytest.raises(wd.UserError, match="newer"):
+        wd.load(copy)
+
+
+def test_default_folders_follow_the_config_and_the_content_of_the_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = np.random.default_rng(0).integers(256, size=(6, 7, 8, 8, 1), dtype=np.uint8)
+    np.savez("a.npz", images=images)
+    fields = {"config": "rank:factor=0", "method": "encoder_only"}
+    first = tiny.train(None, data="a.npz", **fields).workdir
+    shutil.move("a.npz", "b.npz")
+    with pytest.raises(wd.UserError, match="--data"):
+        wd.load(first).evaluate("none")
+    assert wd.load(first, data="b.npz").evaluate("none", quiet=True)["models"][0]["step"] == 20
+    assert tiny.train(None, data="b.npz", steps=30, **fields).workdir == first
+    assert tiny.train(None, data="b.npz", seed=1, **fields).workdir != first
+    np.savez("b.npz", images=images[::-1])
+    with pytest.raises(wd.UserError, match=r"the data \(b.npz\) differs"):
+        tiny.train(first, data="b.npz", steps=30, **fields)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(original, copy):
+    newest = (path for path in (copy / MEMBER / "checkpoints/20").rglob("*") if path.is_file())
+    largest = max(newest, key=lambda path: path.stat().st_size)
+    content = bytearray(largest.read_bytes())
+    content[len(content) // 2] ^= 1
+    largest.write_bytes(content)
+    with pytest.warns(Notice, match="damaged"):
+        (model,) = wd.load(copy).evaluate("none", samples=200, quiet=True)["models"]
+    assert (model["status"], model["step"]) == ("running", 10)
+    with pytest.warns(Notice, match="damaged"):
+        tiny.train(copy)
+    assert tiny.scores(copy) == tiny.scores(original)
+
+
+def test_a_full_disk_loses_no_checkpoint(copy, monkeypatch):
+    write, before = files.write_json, tiny.snapshot(copy / MEMBER / "checkpoints")
+
+    def full(path, value):
+        if path.name == "manifest.json":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, value)
+
+    monkeypatch.setattr(files, "write_json", full)
+    with pytest.raises(wd.UserError, match="No space left"):
+        tiny.train(copy, steps=30)
+    assert tiny.snapshot(copy / MEMBER / "checkpoints") == before
+    monkeypatch.undo()
+    assert tiny.train(copy, steps=30).model().step == 30
+
+
+def test_a_diverged_model_is_never_scored(tmp_path, capsys):
+    assert main(["train", *tiny.arguments(tmp_path, **{"optimizer.learning_rate": 1e30})]) == 1
+    assert "diverged" in capsys.readouterr().err
+    (model,) = wd.load(tmp_path).evaluate(quiet=True)["models"]
+    assert model["status"] == "diverged"
+    assert {score["value"] for score in model["consistency"]} == {None}
+    with pytest.raises(wd.UserError, match="diverged"):
+        wd.load(tmp_path).model()

@@ -1,0 +1,42 @@
+"""Real processes, really killed."""
+
+import signal
+
+import pytest
+import tiny
+
+import weak_disentangle as wd
+
+
+def test_sigkill_in_the_middle_of_a_save_changes_no_score(tmp_path):
+    fields = {"steps": 60}
+    tiny.train(tmp_path / "unbroken", **fields)
+    process = tiny.start(*tiny.arguments(tmp_path / "killed", **fields))
+    tiny.wait_for(process, tmp_path, "killed/members/*/checkpoints/20")
+    tiny.wait_for(process, tmp_path, "killed/members/*/checkpoints/draft/*/*")
+    process.kill()
+    tiny.finish(process, -signal.SIGKILL)
+    assert tiny.scores(tmp_path / "killed")[0]["status"] == "running"
+    tiny.train(tmp_path / "killed", **fields)
+    assert tiny.scores(tmp_path / "killed") == tiny.scores(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_first_and_a_live_run_can_be_scored(tmp_path, number):
+    fields = {"steps": 10**6, "checkpoint_every": 10**6, "log_every": 100}
+    tiny.train(tmp_path, **fields | {"steps": 10})
+    process = tiny.start(*tiny.arguments(tmp_path, **fields))
+    try:
+        said = ""
+        while "left" not in said:  # The bar estimates the time left once steps are running.
+            assert process.poll() is None, said
+            said += process.stderr.read(1)
+        (live,) = wd.load(tmp_path).evaluate("none", samples=200, quiet=True)["models"]
+        with pytest.raises(wd.UserError, match="in use"):
+            tiny.train(tmp_path, **fields)
+        process.send_signal(number)
+        assert "resume" in tiny.finish(process, 128 + number)[1]
+    finally:
+        process.kill()
+    assert (live["status"], live["step"]) == ("running", 10)
+    assert wd.load(tmp_path).model().step > 10

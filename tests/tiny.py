@@ -1,0 +1,72 @@
+"""A run small enough for tests. Tests keep to these shapes, to share compiled programs."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import weak_disentangle as wd
+
+ROOT = Path(__file__).resolve().parents[1]
+CONFIG = "rank:factor=3"
+TINY = {"image_size": 8, "batch_size": 8, "steps": 20, "checkpoint_every": 10, "log_every": 5}
+
+
+def train(workdir, config=CONFIG, **overrides):
+    return wd.train(config, TINY | overrides, workdir=workdir, quiet=True)
+
+
+def arguments(workdir, config=CONFIG, **overrides):
+    flags = [f"--config.{name}={value}" for name, value in (TINY | overrides).items()]
+    return [f"--config={config}", *([f"--workdir={workdir}"] if workdir else []), *flags]
+
+
+def start(*args, script="main.py", **env):
+    return subprocess.Popen(
+        [sys.executable, str(ROOT / script), *map(str, args)],
+        env=os.environ | env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == status, err
+    assert "Traceback" not in err
+    return out, err
+
+
+def wait_for(process, folder, pattern):
+    while not any(Path(folder).glob(pattern)):
+        assert process.poll() is None, process.communicate()[1]
+        time.sleep(0.005)
+
+
+def scores(workdir):
+    return json.loads((Path(workdir) / "scores.json").read_text())["models"]
+
+
+def weights(model):
+    """Every parameter and buffer, without Adam's moments."""
+    leaves = jax.tree.leaves_with_path(model._weights()[1])
+    kept = [x for path, x in leaves if "moments" not in jax.tree_util.keystr(path)]
+    return np.concatenate([np.ravel(x) for x in kept])
+
+
+def assert_alike(model, other):
+    """Equal up to rounding. Adam magnifies the rounding of a gradient near 0, hence a quantile."""
+    difference = np.abs(weights(model) - weights(other))
+    assert model.step == other.step
+    assert np.quantile(difference, 0.99) < 1e-5
+    assert difference.mean() < 1e-5
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
