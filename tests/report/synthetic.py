@@ -43,8 +43,9 @@ def write_run(path, config, overrides=None, *, metrics=METRICS, states=None, poi
 
 
 def write_weights(path, member, step):
-    """A checkpoint of untrained networks."""
+    """A checkpoint of untrained networks, amplified so that they draw noise and not flat grey."""
     state = jax.device_get(initial_state(member.shape, member.values))
+    state = jax.tree.map(lambda x: 4 * x if x.ndim > 1 else x, state)
     Checkpoints(RunFolder(path).member(member)).save(step, state)
 
 

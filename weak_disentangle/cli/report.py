@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> None:
     members = folder.path / "members"
     frames, notes = _traversals(loaded, entry)
     pictures, unshown = _pictures(members / entry.id, skip="traversals.png" if frames else "")
+    if entry.status == "running" and not pictures:
+        notes.append("Its samples, beside real images, appear here once it has finished.")
     with concurrent.futures.ThreadPoolExecutor(16 if files.is_remote(members) else 1) as pool:
         ids = [member.id for member in study.entries]
         found = pool.map(lambda name: curves.series(read_curves(members / name)), ids)
@@ -83,10 +85,13 @@ def _traversals(loaded: Run, entry: Entry) -> tuple[list[traversals.Traversal], 
     """The member's generated frames, and what the page should say of any that are missing."""
     missing = "There are no sliders and no animation."
     if not entry.sound:
-        return [], [f"{missing} It {'diverged' if entry.step else 'has no checkpoint yet'}."]
+        why = "diverged" if entry.status == "diverged" else "has no checkpoint yet"
+        return [], [f"{missing} It {why}."]
     try:
         model, method = loaded.model(entry.id), get_method(entry.fields["method"])
-        if not model.can_generate or not model.latent_owners:
+        if method.show:  # Its own pictures replace traversals: its prior need not be normal.
+            return [], []
+        if not model.can_generate:
             return [], [f"{missing} The method {entry.fields['method']} learns no generator."]
         names = list(model.code_names)
         if not method.aligned:

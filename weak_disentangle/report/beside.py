@@ -16,10 +16,14 @@ def setup(study: Study) -> list[tuple[str, str, str, bool]]:
     only_shapes = any(entry.single and entry.single[0] in SINGLE for entry in entries)
     theirs = paper.DATA[:1] if only_shapes else paper.DATA
     steps = sorted({entry.step for entry in study.sound}) or [0]
+    reached = " to ".join(f"{step:,}" for step in sorted({steps[0], steps[-1]}))
     grid = len({tuple(entry.fields.get(name) for name in GRID) for entry in entries})
 
     def row(what: str, ours: str, papers: str) -> tuple[str, str, str, bool]:
         return what, ours, papers, ours != papers
+
+    def square(side: int) -> str:
+        return f"{side}×{side}"
 
     def values(name: str) -> str:
         return ", ".join(dict.fromkeys(setting(entry.fields[name]) for entry in entries))
@@ -29,14 +33,14 @@ def setup(study: Study) -> list[tuple[str, str, str, bool]]:
     listed = not all(member["task"]["oracle"] for member in study.record["members"])
     return [
         ("data", data["name"], ", ".join(theirs), data["name"] not in theirs),
-        row("image size", "{}×{}".format(*data["image_shape"]), "{0}×{0}".format(paper.IMAGE_SIZE)),
-        row("steps", " to ".join(f"{x:,}" for x in sorted({steps[0], steps[-1]})), f"{paper.STEPS:,}"),
+        row("image size", square(data["image_shape"][0]), square(paper.IMAGE_SIZE)),
+        row("steps", reached, f"{paper.STEPS:,}"),
         row("networks", values("model.architecture"), "conv"),
         row("method", values("method"), "gan"),
         row("batch size", values("batch_size"), str(paper.BATCH_SIZE)),
         row("hyperparameter settings", str(grid), str(paper.SETTINGS)),
         row("supervision", "limited or noisy" if limited or listed else endless, endless),
-    ]  # fmt: skip
+    ]
 
 
 def findings(study: Study) -> list[Finding]:
@@ -74,10 +78,7 @@ def _heatmaps(study: Study) -> Iterator[Finding]:
 def _summary(table: np.ndarray) -> tuple[str, str, str]:
     judged, beaten = verdict.exceptions(table)
     others = table[~np.eye(len(table), dtype=bool)]
-    # The paper prints two digits, so a tie there may hide an exception. It owns to one.
-    ties = sum(np.count_nonzero(row == row[i]) > 1 for i, row in enumerate(table) if row[i] < 1)
-    held = f"{judged - len(beaten)} of {judged}" + f", {ties} of them tied" * bool(ties)
-    return _span(np.diag(table)), _span(others), held
+    return _span(np.diag(table)), _span(others), f"{judged - len(beaten)} of {judged}"
 
 
 def _correlations(study: Study) -> Iterator[Finding]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from etils import epath
 
@@ -30,7 +30,8 @@ def write_report(
         written.extend(f"{figure.name}.{suffix}" for suffix in ("png", "pdf", "csv"))
         return page.Plate.of(figure, rendered, save(figure.beside) if figure.beside else None)
 
-    plates = {"studies": [save(figure) for figure in figures(study)]}
+    supported, left_out = figures(study)
+    plates = {"studies": [save(figure) for figure in supported]}
     member, gif = chosen.entry.id, None
     if series[member]:
         plates["curves"] = [save(curves.figure(series[member], member))]
@@ -39,7 +40,6 @@ def write_report(
         gif = traversals.animation(chosen.traversals)
         files.write_bytes(out / "traversal.gif", gif)
         written.append("traversal.gif")
-    left_out = max(0, len(_variants(study)) - MOST_VARIANTS)
     content = page.render(
         folder.name, study, chosen, plates, gif, curves.for_page(series, member), left_out
     )
@@ -48,24 +48,25 @@ def write_report(
     return written
 
 
-def figures(study: Study) -> Iterator[Figure]:
-    """Those that the results support. Methods, budgets and the like each get their own."""
-    variants = _variants(study)
-    for n, (label, found) in enumerate(list(variants.items())[:MOST_VARIANTS], 1):
-        words = re.sub(r"[^a-z0-9]+", "_", label.lower()).strip("_")[:40]
-        for figure in found:
-            name, title = f"{figure.name}_{n}_{words}", f"{figure.title} ({label})"
-            yield dataclasses.replace(figure, name=name, title=title) if label else figure
-    if (study.varying or not variants) and (comparison := comparisons.sweep(study)):
-        yield comparison
+def figures(study: Study) -> tuple[list[Figure], int]:
+    """Those that the results support, and the number of variants left without theirs.
 
-
-def _variants(study: Study) -> dict[str, list[Figure]]:
-    found = {
-        label: [*single_factor.figures(part), *comparisons.figures(part)]
+    Each method, budget or the like is a variant, and gets the paper's figures for itself.
+    """
+    variants = [
+        (label, found)
         for label, part in study.variants().items()
-    }
-    return {label: each for label, each in found.items() if each}
+        if (found := [*single_factor.figures(part), *comparisons.figures(part)])
+    ]
+    supported = []
+    for n, (label, found) in enumerate(variants[:MOST_VARIANTS], 1):
+        words = re.sub(r"[^a-z0-9]+", "_", label.lower()).strip("_")[:40]
+        for one in found:
+            name, title = f"{one.name}_{n}_{words}", f"{one.title} ({label})"
+            supported.append(dataclasses.replace(one, name=name, title=title) if label else one)
+    if (study.varying or not variants) and (comparison := comparisons.sweep(study)):
+        supported.append(comparison)
+    return supported, len(variants[MOST_VARIANTS:])
 
 
 def _remove_stale(out: epath.Path, written: list[str]) -> None:

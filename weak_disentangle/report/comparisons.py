@@ -152,8 +152,9 @@ def _by_kind(name: str, title: str, groups: Groups, measures: Measures, score: s
         ax.set_xticks(range(len(groups)), [FULL[kind] for kind in groups])
         ax.set(xlabel="Supervision", ylabel=score.capitalize() or short(title_of(measure), 32))
         ax.set_title(short(measure) if score else "")
-        if 0 <= (lowest := min(min(x, default=1) for x in values)) <= 1 >= ax.dataLim.ymax:
-            ax.set_ylim(-0.04 if lowest < 0.5 else 0.48, 1.04)
+        low, high = ax.dataLim.intervaly
+        if -0.04 <= low <= high <= 1:  # On a fixed scale, a small gap looks small.
+            ax.set_ylim(-0.06 if low < 0.5 else 0.48, 1.04)
 
     return Figure(
         name,
@@ -181,7 +182,7 @@ def _selection(study: Study, groups: Groups, metrics: list[str]) -> Figure:
         found = drawing.correlation(*points(everyone))
         ax.set(xlabel=title_of(mean), ylabel=title_of(metric))
         ax.set_title("" if found is None else f"Correlation {found:.2f}")
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5)
 
     measures = means | _metrics(metrics)
     return Figure(

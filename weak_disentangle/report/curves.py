@@ -75,7 +75,7 @@ def figure(curves: Series, member: str) -> Figure:
             ax.plot(*curve.T, color=colour, marker=marker, ms=3, lw=1)
         ax.set(title=short(title, 30), xlabel="Step")
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-        ax.locator_params(nbins=4)
+        ax.locator_params(nbins=5)
 
     scored = any(name.startswith(PROPERTIES) for name in curves)
     return Figure(

@@ -41,6 +41,7 @@ _STYLE = {
     "text.parse_math": False,  # A factor may be called $x$.
     "font.size": 8,
     "axes.titlesize": 9,
+    "axes.titley": 1.0,  # Searching for the title's place would double the time of a draw.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,

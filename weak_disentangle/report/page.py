@@ -18,7 +18,7 @@ from weak_disentangle.report import beside, comparisons, traversals, verdict
 from weak_disentangle.report.drawing import DPI, Figure, Rendered
 from weak_disentangle.report.study import PROPERTIES, Entry, Study, setting
 
-_ZOOM = 120 / DPI  # Screen pixels to a figure's.
+_ZOOM = 112 / DPI  # Screen pixels to a figure's.
 _LARGEST_PNG = 160_000  # Bytes. Generated images that take more go in as JPEG.
 
 

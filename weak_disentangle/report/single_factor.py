@@ -83,20 +83,16 @@ def _cells(study: Study, kind: str) -> list[list[list[float]]]:
 
 def _heatmaps(study: Study, number: int) -> Figure:
     kinds, names = experiments(study), study.names
+    cells = {kind: _cells(study, kind) for kind in kinds}
     rows = [
         (kind, SINGLE[kind][1], names[j], names[i], len(x), *np.percentile(x, [50, 25, 75]))
         for kind in kinds
-        for i, row in enumerate(_cells(study, kind))
+        for i, row in enumerate(cells[kind])
         for j, x in enumerate(row)
         if x
     ]
     several = max(row[4] for row in rows) > 1
-    panels = []
-    for kind in kinds:
-        cells = _cells(study, kind)
-        ranges = [[np.ptp(np.percentile(x, [25, 75])) if x[1:] else np.nan for x in row]
-                  for row in cells]  # fmt: skip
-        panels.append(partial(_heatmap, kind, "", names, heatmap(study, kind), np.array(ranges)))
+    panels = [partial(_heatmap, k, "", names, heatmap(study, k), _ranges(cells[k])) for k in kinds]
     header = ("supervision", "score", "supervised_factor", "scored_factor")
     side = min(0.38 * max(len(names), 4), 6)
     return Figure(
@@ -111,6 +107,13 @@ def _heatmaps(study: Study, number: int) -> Figure:
         rows,
         (side, side),
         beside=_published(number, kinds, header, side) if has_papers_factors(study) else None,
+    )
+
+
+def _ranges(cells: list[list[list[float]]]) -> np.ndarray:
+    """The interquartile range of each cell that has several members, or NaN."""
+    return np.array(
+        [[np.ptp(np.percentile(x, [25, 75])) if x[1:] else np.nan for x in row] for row in cells]
     )
 
 
@@ -211,7 +214,7 @@ def _scatter(ax: Axes, groups: dict[str, list[Entry]], i: int) -> None:
         (colour, marker), points = MARKS[kind], np.array([_point(e, i) for e in entries], float)
         ax.plot(*points.T, marker, color=colour, ms=2.5 if many else 5, mew=0, alpha=0.8)
     ax.set(xlabel="Consistency", ylabel="Restrictiveness")
-    ax.locator_params(nbins=4)
+    ax.locator_params(nbins=5)
 
 
 def _box_plots(study: Study, kind: str) -> Figure:

@@ -163,7 +163,9 @@ def describe(entry: Entry, settings: Sequence[str]) -> str:
         if name in entry.fields:
             plain = name.startswith(("model.", "optimizer.", "supervision."))
             label = brief if plain and short.count(brief) == 1 else name
-            words.append(f"{label}=" * (name != "method") + setting(entry.fields[name]))
+            value = setting(entry.fields[name])
+            value = "unlimited" if (name, value) == ("supervision.budget", "0") else value
+            words.append(value if name == "method" else f"{label}={value}")
     return ", ".join(words)
 
 

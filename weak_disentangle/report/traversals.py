@@ -82,7 +82,7 @@ def animation(traversals: Sequence[Traversal]) -> bytes:
     frames = [_frame(shown, stop) for stop in range(STOPS)]
     # One palette for all frames, and no dither, so that what stays does not flicker.
     strip = Image.fromarray(np.concatenate([np.asarray(frame) for frame in frames[::2]]))
-    palette = strip.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=0)
+    palette = strip.quantize(255, Image.Quantize.MEDIANCUT)
     frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
     content = _gif(frames, 80)
     return content if len(content) <= _MOST_GIF_BYTES else _gif(frames[::2], 160)

@@ -40,8 +40,7 @@ def judge(study: Study) -> Verdict:
     if not checks:
         return Verdict("unknown", "No guarantee was predicted.", [*_unpredicted(study)], [])
     thresholds = sorted({e.scores["guarantees"]["threshold"] for e in study.entries if e.checks})
-    noun = "guarantee" if len(checks) == 1 else "guarantees"
-    headline = f"{counts[True]:,} of {len(checks):,} predicted {noun} reached."
+    headline = f"{counts[True]:,} of {len(checks):,} predicted guarantees reached."
     notes = [
         "The calculus predicts a score of 1 once the model matches the supervised distribution. "
         f"A guarantee counts as reached from {' or '.join(map(str, thresholds))}, for each member."
@@ -64,10 +63,14 @@ def judge(study: Study) -> Verdict:
 
 
 def exceptions(table: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
-    """How many rows of a heatmap can be judged, and (row, column) where the diagonal is beaten."""
+    """How many rows of a heatmap can be judged, and (row, column) where a cell rivals the diagonal.
+
+    A tie is an exception, as it is for the paper's one, in figure 3.
+    """
     rows = [i for i, row in enumerate(table) if np.isfinite(row[i]) and np.isfinite(row).sum() > 1]
-    beaten = [i for i in rows if np.nanmax(table[i]) > table[i, i]]
-    return len(rows), [(i, int(np.nanargmax(table[i]))) for i in beaten]
+    others = np.where(np.eye(len(table), dtype=bool), np.nan, table)
+    rivals = [(i, int(np.nanargmax(others[i]))) for i in rows]
+    return len(rows), [(i, j) for i, j in rivals if table[i, j] >= table[i, i]]
 
 
 def _state(checks: list[dict[str, Any]]) -> str:
