@@ -1,5 +1,6 @@
 """What the figures, the verdict and the choice of a member say, without drawing much."""
 
+import dataclasses
 import io
 import re
 import subprocess
@@ -185,6 +186,8 @@ def test_the_choice_goes_by_flag_then_selection_then_scores(study_of):
     for stale in (selection, selection | {"models": []}, ["damaged"]):
         entry, why = choose(study, None, stale)
         assert entry is best and "out of date" in why
+    running = dataclasses.replace(best, status="running")
+    assert choose(Study(study.record, [running, none]), None, None)[0] is none
     best.scores["consistency"][0]["value"] = None  # A collapsed code must not help.
     assert choose(study, None, None)[0] is not best
     with pytest.raises(UserError, match="Did you mean 'rank-all-seed0'"):
@@ -218,8 +221,8 @@ def test_the_pages_curves_stay_within_their_budget(monkeypatch):
     monkeypatch.setattr(curves, "_ALL_POINTS", 300)
     many = {str(n): {"loss/a": np.c_[np.arange(100), np.ones(100)]} for n in range(60)}
     kept = curves.for_page(many, "59")["members"]
-    assert len(kept.pop("59")[0][1]) == 100
-    assert 250 < sum(len(member[0][1]) for member in kept.values()) <= 300
+    assert len(kept.pop("59")[0][2]) == 100
+    assert 250 < sum(len(member[0][2]) for member in kept.values()) <= 300
 
 
 def test_the_animation_sweeps_each_latent_there_and_back():

@@ -63,7 +63,9 @@ def members(page):
 
 def test_the_verdict_comes_first_and_every_picture_loads(page):
     assert page.locator("section").first.get_attribute("id") == "verdict"
-    assert page.inner_text(".headline") == "10 of 12 predicted guarantees reached."
+    assert (
+        page.inner_text(".headline") == "10 of 12 predicted guarantees reached. 2 cannot be judged."
+    )
     assert "Training has not finished" in page.inner_text("#verdict")
     assert page.locator("#members .diverged td").nth(1).inner_text() == "diverged"
     assert page.locator("#figure_03 img").count() == 1

@@ -11,8 +11,10 @@ Finding = tuple[str, str, str]  # What, ours, the paper's.
 
 
 def setup(study: Study) -> list[tuple[str, str, str, bool]]:
-    """What, ours, the paper's, and whether they differ."""
+    """What, ours, the paper's, and whether they differ. Empty if the paper has no bearing."""
     data, entries = study.record["data"], study.entries
+    if not study.names or all(entry.fields["method"] == "joint_matching" for entry in entries):
+        return []
     only_shapes = any(entry.single and entry.single[0] in SINGLE for entry in entries)
     theirs = paper.DATA[:1] if only_shapes else paper.DATA
     steps = sorted({entry.step for entry in study.sound}) or [0]
@@ -63,10 +65,9 @@ def _heatmaps(study: Study) -> Iterator[Finding]:
     for kind, (title, score) in SINGLE.items():
         tables = single_factor.heatmap(study, kind), paper.HEATMAPS[3][kind]
         if kind in swept:
-            on, off, held = zip(*map(_summary, tables), strict=True)
-            yield f"Figure 3. {title}: {score} of the supervised factor", *on
-            yield f"Figure 3. {title}: {score} of the others", *off
-            yield f"Figure 3. {title}: rows that are highest on the diagonal", *held
+            parts = f"{score} of the supervised factor", f"{score} of the others"
+            whats = [f"Figure 3. {title}: {x}" for x in (*parts, "rows highest on the diagonal")]
+            yield from zip(whats, _summary(tables[0]), _summary(tables[1]), strict=True)
             continue
         for i, name in enumerate(study.names):
             if np.isfinite(ours := tables[0][i, i]):

@@ -20,7 +20,8 @@ def write_report(
     folder: epath.Path, study: Study, chosen: page.Chosen, series: Mapping[str, curves.Series]
 ) -> list[str]:
     """Returns the names of the files in figures/."""
-    out, written = folder / "figures", []
+    out = folder / "figures"
+    written: list[str] = []
 
     def save(figure: Figure) -> page.Plate:
         rendered = drawing.render(figure)

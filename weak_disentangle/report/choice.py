@@ -35,10 +35,13 @@ def _selected(study: Study, selection: Any) -> str | None:
 
 
 def _best(study: Study) -> tuple[Entry, str]:
+    # A running member's scores are rough, and it has no samples yet.
+    field = [entry for entry in study.sound if entry.status == "finished"] or study.sound
+    best_of = "The best" + " finished member" * (len(field) < len(study.sound))
     if kinds := [kind for kind in PROPERTIES if study.measurable[kind]]:
-        best = max(study.sound, key=lambda e: sum(defined(study.mean(e, k) for k in kinds)))
-        return best, f"The best by mean {' and '.join(kinds)}, which pairs can measure."
+        best = max(field, key=lambda e: sum(defined(study.mean(e, k) for k in kinds)))
+        return best, f"{best_of} by mean {' and '.join(kinds)}, which pairs can measure."
     if "ranking_accuracy" in study.metrics:
-        best = max(study.sound, key=lambda e: e.metric("ranking_accuracy") or 0)
-        return best, "The best by ranking accuracy, which pairs can measure."
-    return max(study.sound, key=lambda e: e.step), "The furthest trained: no score ranks them."
+        best = max(field, key=lambda e: e.metric("ranking_accuracy") or 0)
+        return best, f"{best_of} by ranking accuracy, which pairs can measure."
+    return max(field, key=lambda e: e.step), "The furthest trained: no score ranks them."

@@ -86,12 +86,12 @@ def sweep(study: Study) -> Figure | None:
         drawing.spread(ax, values, [drawing.BLUE] * len(values), across=True)
         ax.set_yticks(range(len(shown)), [_wrapped(label) for label in shown])
         ax.set_title(short(title_of(name), 32))
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=3)
 
     lines = max(_wrapped(label).count("\n") for label in shown) + 1
     return Figure(
         "comparison",
-        "The sweep's settings compared",
+        "The sweep's settings compared" if len(groups) > 1 else "The spread over seeds",
         f"{caption} {SPREAD}",
         [partial(panel, name) for name in measures],
         ("group", "member", *measures),

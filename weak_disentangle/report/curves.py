@@ -14,7 +14,7 @@ from weak_disentangle.report.study import PROPERTIES
 
 Series = dict[str, np.ndarray]  # By name, such as "loss/generator": (points, 2), step and value.
 _MOST_POINTS, _FEWEST_POINTS = 200, 8  # Of one curve.
-_ALL_POINTS = 400_000  # Of a page, at about 12 bytes each.
+_ALL_POINTS = 400_000  # Of a page, at about 7 bytes each.
 
 
 def series(points: Sequence[dict[str, Any]]) -> Series:
@@ -38,13 +38,15 @@ def thin(curve: np.ndarray, most: int) -> np.ndarray:
 
 
 def for_page(curves: Mapping[str, Series], chosen: str) -> dict[str, Any]:
-    """{"names": [...], "members": {id: [[index of the name, steps, values], ...]}}."""
+    """Per member, a list of [index into "names", index into "steps", values]."""
     lengths = np.array([len(curve) for member in curves.values() for curve in member.values()])
     most = _MOST_POINTS
     while most > _FEWEST_POINTS and np.minimum(lengths, most).sum() > _ALL_POINTS:
         most -= 4
     names: dict[str, int] = {}
-    members, left = {}, _ALL_POINTS
+    steps: dict[tuple[int, ...], int] = {}
+    members: dict[str, Any] = {}
+    left = _ALL_POINTS
     for member in sorted(curves, key=lambda name: name != chosen):
         limit = _MOST_POINTS if member == chosen else most
         kept = {name: thin(curve, limit) for name, curve in curves[member].items()}
@@ -53,12 +55,12 @@ def for_page(curves: Mapping[str, Series], chosen: str) -> dict[str, Any]:
         members[member] = [
             [
                 names.setdefault(name, len(names)),
-                curve[:, 0].round().astype(int).tolist(),
+                steps.setdefault(tuple(curve[:, 0].round().astype(int).tolist()), len(steps)),
                 [float(f"{value:.4g}") for value in curve[:, 1].tolist()],
             ]
             for name, curve in kept.items()
         ]
-    return {"names": list(names), "members": members}
+    return {"names": list(names), "steps": list(steps), "members": members}
 
 
 def figure(curves: Series, member: str) -> Figure:

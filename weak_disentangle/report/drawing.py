@@ -35,7 +35,13 @@ MARKS = {
     "other": ("#000000", "+"),
 }
 MOST_PANELS = 12  # Of a figure with one per factor. Its CSV file holds them all.
-DPI, _PAD = 200, 0.08  # Inches.
+DPI = 200
+_PAD = 0.08  # Inches.
+_MOST_DOTS = 100
+SPREAD = (
+    "A dot is a member, the bar the median, and the box, from five members, the quartiles. "
+    f"Beyond {_MOST_DOTS} members, a line spans their range."
+)
 _WIDER_FONTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Arial Unicode MS")
 _STYLE = {
     "text.parse_math": False,  # A factor may be called $x$.
@@ -107,7 +113,7 @@ def _lay_out(sheet: matplotlib.figure.Figure, figure: Figure) -> tuple[list[Any]
         handles = [Line2D([], [], color=c, marker=m, ls="", ms=5) for _, c, m in figure.legend]
         labels = [label for label, _, _ in figure.legend]
         key = sheet.legend(handles, labels, loc="lower center", ncols=3, borderaxespad=0.3)
-        strip = key.get_window_extent().size / DPI + _PAD
+        strip = np.array(key.get_window_extent().size) / DPI + _PAD
     size = np.array([max(columns * cell[0], strip[0]), rows * cell[1] + strip[1]])
     size = np.ceil(size * DPI) / DPI
     sheet.set_size_inches(*size)
@@ -157,7 +163,7 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
 def spread(
     ax: Axes, groups: Sequence[Sequence[float]], colours: Sequence[str], across: bool = False
 ) -> None:
-    """Group n at position n: every value as a dot, the median, and from five the quartiles."""
+    """Group n at position n, drawn as `SPREAD` says."""
 
     def placed(position: Any, value: Any) -> tuple[Any, Any]:
         return (value, position) if across else (position, value)
@@ -169,9 +175,14 @@ def spread(
         if len(values) >= 5:
             box = placed(n + np.array([-0.34, 0.34, 0.34, -0.34]), [first, first, third, third])
             ax.fill(*box, facecolor=colour, edgecolor=colour, alpha=0.25, lw=0.6)
-        offsets = np.linspace(-0.24, 0.24, len(values) + 2)[1:-1]
-        dots = {"ms": 4, "alpha": 0.9} if len(values) < 12 else {"ms": 2, "alpha": 0.6}
-        ax.plot(*placed(n + offsets, values), "o", color=colour, mew=0, **dots)  # type: ignore
+        if len(values) > _MOST_DOTS:
+            ax.plot(*placed([n, n], [min(values), max(values)]), color=colour, lw=0.8)
+        else:
+            offsets, size = (
+                np.linspace(-0.24, 0.24, len(values) + 2)[1:-1],
+                2 + 2 * (len(values) < 12),
+            )
+            ax.plot(*placed(n + offsets, values), "o", color=colour, mew=0, ms=size, alpha=0.8)
         if len(values) > 1:
             ax.plot(*placed([n - 0.34, n + 0.34], [median] * 2), color="black", lw=1)
     if across:
@@ -180,9 +191,6 @@ def spread(
         ax.set_xlim(-0.6, len(groups) - 0.4)
     ax.grid(axis="x" if across else "y", color="#e6e6e6", lw=0.5)
     ax.set_axisbelow(True)
-
-
-SPREAD = "A dot is a member, the bar their median, and the box, from five members, the quartiles."
 
 
 def correlation(x: Sequence[float | None], y: Sequence[float | None]) -> float | None:

@@ -19,7 +19,7 @@ from weak_disentangle.report.drawing import DPI, Figure, Rendered
 from weak_disentangle.report.study import PROPERTIES, Entry, Study, setting
 
 _ZOOM = 112 / DPI  # Screen pixels to a figure's.
-_LARGEST_PNG = 160_000  # Bytes. Generated images that take more go in as JPEG.
+_SLIDER_BYTES, _TRAVERSAL_BYTES = 2_000_000, 1_200_000  # For all latents together.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +40,9 @@ class Tile:
     height: int
 
     @classmethod
-    def of(cls, image: Image.Image, photograph: bool = False) -> "Tile":
-        source = _photograph(image) if photograph else _uri(_encoded(_few_colours(image), "PNG"))
+    def of(cls, image: Image.Image, room: int = 0) -> "Tile":
+        """`room` is the bytes that a tile of generated images may take. A plot needs none."""
+        source = _photograph(image, room) if room else _uri(_encoded(_few_colours(image), "PNG"))
         return cls(source, round(image.width * _ZOOM), round(image.height * _ZOOM))
 
 
@@ -56,7 +57,8 @@ class Plate:
 
     @classmethod
     def of(cls, figure: Figure, rendered: Rendered, beside: "Plate | None") -> "Plate":
-        tiles = [Tile.of(tile, figure.name == traversals.NAME) for tile in rendered.tiles]
+        room = _TRAVERSAL_BYTES // len(rendered.tiles) if figure.name == traversals.NAME else 0
+        tiles = [Tile.of(tile, room) for tile in rendered.tiles]
         return cls(figure, tiles, Tile.of(rendered.legend) if rendered.legend else None, beside)
 
 
@@ -78,8 +80,9 @@ def render(
     )
     environment.filters |= {"number": _number, "uri": _uri, "metric": comparisons.title_of}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    room = _SLIDER_BYTES // max(1, len(chosen.traversals))
     sprites = [
-        (one.name, _photograph(Image.fromarray(traversals.mosaic(one.images))))
+        (one.name, _photograph(Image.fromarray(traversals.mosaic(one.images)), room))
         for one in chosen.traversals
     ]
     return environment.from_string(template).render(
@@ -169,11 +172,15 @@ def _few_colours(image: Image.Image) -> Image.Image:
     return image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
 
 
-def _photograph(image: Image.Image) -> str:
-    exact = _encoded(image, "PNG")
-    if len(exact) <= _LARGEST_PNG:
-        return _uri(exact)
-    return _uri(_encoded(image, "JPEG", quality=85, subsampling=0), "jpeg")
+def _photograph(image: Image.Image, room: int) -> str:
+    """Lossless if that fits in `room` bytes, and else the best JPEG that does."""
+    if len(content := _encoded(image, "PNG")) <= room:
+        return _uri(content)
+    for quality in (92, 80, 60, 40, 20, 8):
+        content = _encoded(image, "JPEG", quality=quality, subsampling=0 if quality > 70 else 2)
+        if len(content) <= room:
+            break
+    return _uri(content, "jpeg")
 
 
 def _encoded(image: Image.Image, form: str, **options: Any) -> bytes:

@@ -91,7 +91,7 @@ def _heatmaps(study: Study, number: int) -> Figure:
         for j, x in enumerate(row)
         if x
     ]
-    several = max(row[4] for row in rows) > 1
+    several = any(len(x) > 1 for table in cells.values() for row in table for x in row)
     panels = [partial(_heatmap, k, "", names, heatmap(study, k), _ranges(cells[k])) for k in kinds]
     header = ("supervision", "score", "supervised_factor", "scored_factor")
     side = min(0.38 * max(len(names), 4), 6)
@@ -226,7 +226,7 @@ def _box_plots(study: Study, kind: str) -> Figure:
         colours = [drawing.RED if j == i else drawing.GREY for j in range(len(names))]
         drawing.spread(ax, cells[i], colours)
         drawing.name_ticks(ax, names)
-        ax.get_xticklabels()[i].set_fontweight("bold")
+        ax.axvspan(i - 0.5, i + 0.5, color="#f3f3f3", lw=0, zorder=0)
         ax.set(title=short(names[i]), xlabel=f"{title} on", ylabel=score.capitalize())
         ax.set_ylim(lowest - margin, 1 + margin)
 
@@ -235,7 +235,7 @@ def _box_plots(study: Study, kind: str) -> Figure:
         f"figure_{number}",
         f"Figure {number.lstrip('0')}. {title} guarantees {score}",
         "Each panel scores one factor. The theory predicts that the members supervised on that "
-        f"factor, in red and bold, score highest. {drawing.SPREAD}"
+        f"factor, in red on the shaded band, score highest. {drawing.SPREAD}"
         + " The paper has no such figure for intersections."
         * (kind == "intersection"),
         [partial(panel, i) for i in range(min(len(names), MOST_PANELS))],

@@ -20,7 +20,7 @@ QUANTILES = np.linspace(0.01, 0.99, STOPS)
 MOST_LATENTS = 24
 NAME = "figure_17"
 _CELL, _GAP, _TITLE, _ACROSS = 128, 4, 24, 6  # The GIF's layout, in pixels and in cells.
-_MOST_GIF_BYTES = 4_000_000
+_MOST_GIF_BYTES = 2_000_000  # Beyond this, every other frame goes.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -41,6 +41,7 @@ def judge(study: Study) -> Verdict:
         return Verdict("unknown", "No guarantee was predicted.", [*_unpredicted(study)], [])
     thresholds = sorted({e.scores["guarantees"]["threshold"] for e in study.entries if e.checks})
     headline = f"{counts[True]:,} of {len(checks):,} predicted guarantees reached."
+    headline += f" {counts[None]:,} cannot be judged." * bool(counts[None])
     notes = [
         "The calculus predicts a score of 1 once the model matches the supervised distribution. "
         f"A guarantee counts as reached from {' or '.join(map(str, thresholds))}, for each member."
@@ -52,8 +53,8 @@ def judge(study: Study) -> Verdict:
         )
     if counts[None]:
         notes.append(
-            f"{counts[None]:,} cannot be judged: the member diverged or has no scores yet, or "
-            "the score is undefined."
+            "A guarantee cannot be judged where the member diverged or has no scores yet, or "
+            "where the score is undefined."
         )
     rows = list(_rows(study, thresholds[-1]))
     if len(rows) > _MOST_ROWS:

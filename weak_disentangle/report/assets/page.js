@@ -70,7 +70,7 @@ function chart(parent, title, lines) {
   const scores = lines[0].score ? [0, 1] : [];
   const values = [...scores, ...lines.flatMap((line) => line.values)];
   // A score a little below 0 is noise, and deserves no tick of its own.
-  const low = Math.min(...values), floor = scores.length && low > -0.04 ? 0 : low;
+  const low = Math.min(...values), floor = scores.length && low > -0.1 ? 0 : low;
   const ys = ticks(floor, Math.max(...values));
   const end = Math.max(1, ...lines.flatMap((line) => line.steps));
   const x = (step) => 46 + (218 * step) / end;
@@ -80,7 +80,7 @@ function chart(parent, title, lines) {
     svg(plot, "line", { x1: x(0), x2: x(end), y1: y(tick), y2: y(tick) });
     svg(plot, "text", { x: 40, y: y(tick) + 4, "text-anchor": "end" }, brief.format(tick));
   }
-  for (const tick of ticks(0, end).filter((step) => step <= end)) {
+  for (const tick of ticks(0, end).filter((step) => step <= end && Number.isInteger(step))) {
     svg(plot, "text", { x: x(tick), y: 145, "text-anchor": "middle" }, brief.format(tick));
   }
   for (const { kind, score, steps, values } of lines) {
@@ -95,8 +95,8 @@ function chart(parent, title, lines) {
 function showCurves(member) {
   const parent = document.querySelector(".charts"), charts = new Map();
   const kept = Object.hasOwn(data.curves.members, member);
-  for (const [index, steps, values] of kept ? data.curves.members[member] : []) {
-    const [kind, ...rest] = data.curves.names[index].split("/");
+  for (const [name, when, values] of kept ? data.curves.members[member] : []) {
+    const [kind, ...rest] = data.curves.names[name].split("/"), steps = data.curves.steps[when];
     const score = kind === "consistency" || kind === "restrictiveness";
     const title = rest.join("/") + (score ? "" : ` ${kind}`);
     charts.set(title, [...(charts.get(title) ?? []), { kind, score, steps, values }]);
