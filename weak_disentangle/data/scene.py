@@ -30,10 +30,11 @@ class _Paint:
     def __call__(self, plates: Any, rows: Any, noise: Any) -> Any:
         xp = plates.__array_namespace__()
         hues = rows // _PLATES
-        floor, wall, solid = (
-            plates[..., i, None] * xp.asarray(_COLOURS[i])[hue][:, None, None]
-            for i, hue in enumerate([hues // 100, hues // 10 % 10, hues % 10])
-        )
+        chosen = xp.stack([hues // 100, hues // 10 % 10, hues % 10], axis=1)
+        colours = xp.asarray(_COLOURS)[xp.arange(3), chosen]  # (n, surfaces, RGB)
+        if xp is np:  # NumPy is quick at the product, and XLA at the same sum written out.
+            return np.minimum(plates.reshape(len(rows), -1, 3) @ colours, 1).reshape(plates.shape)
+        floor, wall, solid = (plates[..., i, None] * colours[:, None, None, i] for i in range(3))
         return xp.minimum(floor + wall + solid, 1.0)
 
 
@@ -73,7 +74,7 @@ def _room(x: np.ndarray, y: np.ndarray, angle: float) -> np.ndarray:
 
 
 def _solid(shape: int, x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
-    """The outline and lighting of a cube, cylinder, sphere or cone.
+    """The outline and lighting of a cube, cylinder, sphere or cut cone.
 
     Each outline has an area of 3.6, so that scale means the same for every shape.
     """
@@ -85,4 +86,4 @@ def _solid(shape: int, x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.n
         return (np.abs(x) < 0.75) & (np.abs(y) < 0.965 + rim), light
     if shape == 2:
         return x**2 + y**2 < 1.146, light
-    return (y < 1) & (np.abs(x) < 0.625 * (y + 1.4)), light
+    return (np.abs(y) < 1) & (np.abs(x) < 0.9 + 0.4 * y), light

@@ -82,6 +82,7 @@ class Network(NamedTuple):
     params: Any
     buffers: Any  # Batch statistics and singular vectors.
     moments: Any  # Adam's.
+    average: Any = None  # A running mean of params and buffers, which training never reads.
 
     @classmethod
     def create(cls, module: nn.Module, key: jax.Array, *example: Any) -> "Network":
@@ -95,9 +96,21 @@ class Network(NamedTuple):
         output, buffers = module.apply(variables, *inputs, mutable=list(self.buffers))
         return output, self._replace(buffers=buffers)
 
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"params": self.params, **self.buffers}
+
     def apply(self, module: nn.Module, *inputs: Any) -> Any:
         """An evaluation pass: running averages, frozen singular vectors."""
-        return module.apply({"params": self.params, **self.buffers}, *inputs)
+        return module.apply(self.average or self.variables, *inputs)
+
+    def averaged(self, window: int) -> "Network":
+        """Brings the mean over about the last `window` steps up to date. With 0 there is none."""
+        if not window:
+            return self
+        weight = 1 / jax.numpy.clip(self.moments.count, 1, window)
+        old = self.average or self.variables
+        return self._replace(average=optax.incremental_update(self.variables, old, weight))
 
     def descend(self, gradients: Any, rate: Any, beta1: float = 0.5) -> "Network":
         """One step of Adam."""

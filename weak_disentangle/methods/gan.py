@@ -77,11 +77,14 @@ class Gan:
             judges[kind] = Network.create(
                 self.discriminator(kind), jax.random.fold_in(key, i), *self.observed(kind, draw)
             )
-        return State(
-            Network.create(self.generator, generator_key, z),
-            Network.create(self.encoder, encoder_key, jnp.zeros((1, *task.image_shape))),
-            judges,
-        )
+        generator = Network.create(self.generator, generator_key, z)
+        encoder = Network.create(self.encoder, encoder_key, jnp.zeros((1, *task.image_shape)))
+        return self.averaged(State(generator, encoder, judges))
+
+    def averaged(self, state: State) -> State:
+        window = self.config.optimizer.average
+        generator, encoder = state.generator.averaged(window), state.encoder.averaged(window)
+        return State(generator, encoder, state.discriminators)
 
     def step(self, state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
         for kind, draw in real.items():
@@ -93,7 +96,7 @@ class Gan:
         for phase, phase_key in zip(phases, jax.random.split(key), strict=True):
             state, new = phase(state, real, self.latents(real, phase_key))
             losses |= new
-        return state, losses
+        return self.averaged(state), losses
 
     def latents(self, real: Batch, key: jax.Array) -> Batch:
         return {

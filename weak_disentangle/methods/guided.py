@@ -11,14 +11,10 @@ from weak_disentangle.methods.base import Config, Learner, Losses, Method, Netwo
 from weak_disentangle.methods.gan import Gan, State, negative_log_likelihood
 from weak_disentangle.supervision.sampler import Batch
 
-OPTIONS = {"guided": guidance.WEIGHTS | {"generator": 0.1, "inverse": 1.0, "gain": 1.0}}
+OPTIONS = {"guided": guidance.WEIGHTS | {"generator": 0.1, "inverse": 1.0}}
 
 
 class Guided(Gan):
-    @property
-    def encoder(self) -> Any:
-        return super().encoder.clone(gain=self.config.guided.gain)
-
     def encoder_loss(
         self, params: Any, encoder: Network, real: Batch, x: jax.Array, z: jax.Array
     ) -> tuple[jax.Array, Any]:
@@ -31,15 +27,15 @@ class Guided(Gan):
     def generator_penalty(self, state: State, fake: Batch, z: Batch) -> Any:
         """Tiao et al.'s NELP: the generator must make images whose codes are their latents."""
         kind = self.task.kinds[0]
-        mean, scale = state.encoder.apply(self.encoder, fake[kind].x[0])
+        mean, scale = self.encoder.apply(state.encoder.variables, fake[kind].x[0])
         return self.config.guided.generator * negative_log_likelihood(z[kind].x[0], mean, scale)
 
 
 def encoder_only(task: Task, config: Config) -> Learner:
-    module = Guided(task, config).encoder
+    module, window = Gan(task, config).encoder, config.optimizer.average
 
     def init(key: jax.Array) -> Network:
-        return Network.create(module, key, jnp.zeros((1, *task.image_shape)))
+        return Network.create(module, key, jnp.zeros((1, *task.image_shape))).averaged(window)
 
     def step(encoder: Network, real: Batch, key: jax.Array) -> tuple[Network, Losses]:
         def loss(params: Any) -> tuple[jax.Array, Any]:
@@ -49,7 +45,7 @@ def encoder_only(task: Task, config: Config) -> Learner:
 
         gradients, (moved, terms) = jax.grad(loss, has_aux=True)(encoder.params)
         rate = config.optimizer.learning_rate * config.optimizer.multiplier
-        return moved.descend(gradients, rate), terms
+        return moved.descend(gradients, rate).averaged(window), terms
 
     return Learner(init, step, lambda encoder, x: encoder.apply(module, x)[0])
 

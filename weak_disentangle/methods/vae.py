@@ -66,15 +66,15 @@ class State(NamedTuple):
 
 
 def build(average: Average | None, adaptive: bool, task: Task, config: Config) -> Learner:
-    latents = len(task.latent_owners)
+    latents, window = len(task.latent_owners), config.optimizer.average
     encoder = Posterior(style_of(config), latents)
     decoder = Decoder(style_of(config), task.image_shape)
 
     def init(key: jax.Array) -> State:
         first, second = jax.random.split(key)
         return State(
-            Network.create(encoder, first, jnp.zeros((1, *task.image_shape))),
-            Network.create(decoder, second, jnp.zeros((1, latents))),
+            Network.create(encoder, first, jnp.zeros((1, *task.image_shape))).averaged(window),
+            Network.create(decoder, second, jnp.zeros((1, latents))).averaged(window),
         )
 
     def loss(params: State, real: Batch, key: jax.Array) -> tuple[jax.Array, Losses]:
@@ -98,7 +98,7 @@ def build(average: Average | None, adaptive: bool, task: Task, config: Config) -
         gradients, terms = jax.grad(loss, has_aux=True)(params, real, key)
         rate = config.vae.learning_rate
         moved = (net.descend(g, rate, beta1=0.9) for net, g in zip(state, gradients, strict=True))
-        return State(*moved), terms
+        return State(*(net.averaged(window) for net in moved)), terms
 
     return Learner(
         init,

@@ -50,6 +50,7 @@ _FIELDS: Fields = {
     "model.nuisance_latents": int,
     "optimizer.learning_rate": 1e-3,
     "optimizer.multiplier": float,
+    "optimizer.average": int,
     "grid": str,
     "sweep": (),
     "by_preset": (),
@@ -64,6 +65,7 @@ _ALWAYS = {
     "model.head_bias": False,
     "model.pytorch_init": False,
     "optimizer.multiplier": 1.0,
+    "optimizer.average": 0,
     "vae.learning_rate": 1e-4,
 }
 _PAPER_NETWORKS = {"image_size": 64, "model.architecture": "conv"}
@@ -73,10 +75,11 @@ PRESETS: dict[str, Fields] = {
         "image_size": 16,
         "model.architecture": "dense",
         "optimizer.multiplier": 2.0,
+        "optimizer.average": 300,
         "vae.learning_rate": 1e-3,
         "model.pytorch_init": True,
-        "steps": 6_000,
-        "checkpoint_every": 2_000,
+        "steps": 5_000,
+        "checkpoint_every": 1_000,
         "log_every": 100,
     },
     "standard": {
@@ -123,6 +126,7 @@ _RANGES = {
     "model.nuisance_latents": (0, 256),
     "optimizer.learning_rate": (0, math.inf),
     "optimizer.multiplier": (0, math.inf),
+    "optimizer.average": (0, 10**6),
     "hardware.members_per_device": (0, 1024),
 }
 
