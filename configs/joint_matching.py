@@ -26,7 +26,7 @@ def get_config(arguments: str = "") -> ConfigDict:
         raise unknown("objective", given["objective"], OBJECTIVES)
     config.method = "joint_matching"
     config.held_out = 0.2
-    dense = {"model.architecture": "dense"}
+    dense = {"model.architecture": "dense", "optimizer.multiplier": 2.0}
     digits = dense | {"data": "digits", "image_size": 8}
     config.by_preset = [
         digits | {"preset": "quick", "steps": 4_000},

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from weak_disentangle.networks.body import HIDDEN, Body
 from weak_disentangle.networks.layers import Conv, Dense, Style, leaky_relu
-from weak_disentangle.networks.translators import FILTERS, neighbourhoods
+from weak_disentangle.networks.translators import FILTERS, CodeFeatures, neighbourhoods
 
 
 class _Critic(nn.Module):
@@ -38,7 +38,7 @@ class RatioCritic(_Critic):
     def features(self, x: jax.Array, is_image: bool) -> jax.Array:
         if is_image:
             return Body(self.style, self.width)(x)
-        return leaky_relu(Dense(HIDDEN * self.width, self.style)(x))
+        return CodeFeatures(self.style, self.width)(x)
 
 
 class PatchCritic(_Critic):

@@ -12,6 +12,21 @@ from weak_disentangle.networks.layers import Conv, ConvTranspose, Dense, Style, 
 FILTERS = 16  # At width 1, after the first halving.
 
 
+class CodeFeatures(nn.Module):
+    """Codes (..., codes) of unit spread -> (..., features).
+
+    The usual start puts every kink at the origin, with gentle slopes, and then takes very long to
+    resolve a thin prior. Here the kinks start spread out and steep.
+    """
+
+    style: Style
+    width: int
+
+    @nn.compact
+    def __call__(self, z: jax.Array) -> jax.Array:
+        return leaky_relu(3 * Dense(HIDDEN * self.width, self.style._replace(pytorch_init=True))(z))
+
+
 class ToCodes(nn.Module):
     """Images (n, H, W, C) -> the location and the factor of each code, (n, codes)."""
 
@@ -39,9 +54,9 @@ class ToImages(nn.Module):
     image_shape: tuple[int, int, int]
 
     @nn.compact
-    def __call__(self, h: jax.Array) -> tuple[jax.Array, float]:
-        for _ in range(2):
-            h = leaky_relu(Dense(HIDDEN * self.width, self.style)(h))
+    def __call__(self, z: jax.Array) -> tuple[jax.Array, float]:
+        h = CodeFeatures(self.style, self.width)(z)
+        h = leaky_relu(Dense(HIDDEN * self.width, self.style)(h))
         if self.style.convolutional:
             h = Dense(4 * 4 * 64 * self.width, self.style)(h).reshape(len(h), 4, 4, -1)
             for channels in reversed(CHANNELS[self.image_shape[0]][:-1]):

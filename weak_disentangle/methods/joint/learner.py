@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -124,10 +125,12 @@ class JointMatching:
 
     def conditional(self, name: str, params: dict[str, Any]) -> Conditional:
         options = self.config.joint
+        if (scale := getattr(options, f"{name}_scale")) is None:
+            # So that a sum over more pixels does not drown the prior.
+            scale = 0.02 * math.sqrt(1 if options.per_coordinate else math.prod(self.x_shape))
 
         def parameters(given: jax.Array) -> tuple[jax.Array, jax.Array]:
             location, factor = getattr(self.modules, name).apply({"params": params[name]}, given)
-            scale = getattr(options, f"{name}_scale")
             return location, scale if options.degenerate else scale * factor
 
         return Conditional(FAMILIES[getattr(options, name)], parameters)

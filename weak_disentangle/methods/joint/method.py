@@ -9,7 +9,7 @@ from weak_disentangle.methods.joint.objective import FAMILIES
 OPTIONS = {
     "prior": inputs.BANANA,
     "likelihood": "gaussian",
-    "likelihood_scale": 0.3,
+    "likelihood_scale": float,  # Unset, it grows with the images.
     "posterior": "gaussian",
     "posterior_scale": 0.1,
     "degenerate": False,
@@ -52,7 +52,7 @@ def check(task: Task, config: Config) -> None:
         if getattr(options, name) not in valid:
             raise unknown(f"joint.{name}", getattr(options, name), valid)
     for name, (low, high) in _RANGES.items():
-        if not low <= (value := getattr(options, name)) <= high:
+        if (value := getattr(options, name)) is not None and not low <= value <= high:
             raise UserError(
                 f"config.joint.{name} must lie between {low:g} and {high:g}, not {value}."
             )

@@ -43,9 +43,9 @@ def readout(model: Any, dataset: Dataset, inputs: Inputs) -> Callable[..., np.nd
 
 def show(model: Any, dataset: Dataset, inputs: Inputs) -> dict[str, Any]:
     (x, rows), z = _images(dataset), _latents(inputs)
-    codes = model.encode(x)
     if "domain" in inputs:
         return {"translations.png": _translations(model, x[:_SHOWN], z[:_SHOWN])}
+    codes = model.encode(x)
     colours = None if dataset.factors is None else dataset.factors[rows, 0]
     round_trip = np.stack([x[:_SHOWN], model.generate(codes[:_SHOWN])])
     return {
