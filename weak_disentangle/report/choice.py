@@ -18,8 +18,10 @@ def choose(study: Study, asked: str | None, selection: Any) -> tuple[Entry, str]
     if not study.sound:
         return study.entries[0], "The first member: none has scores."
     if best := _selected(study, selection):
-        return entries[best], "The best by `weak-disentangle select`, from pairs alone."
-    stale = " selection.json is out of date: run `select` again." if selection else ""
+        return entries[best], "The best in selection.json, ranked from pairs alone."
+    stale = (
+        " selection.json is out of date: run weak-disentangle select again." if selection else ""
+    )
     entry, why = _best(study)
     return entry, why + stale
 

@@ -82,7 +82,8 @@ def animation(traversals: Sequence[Traversal]) -> bytes:
     frames = [_frame(shown, stop) for stop in range(STOPS)]
     # One palette for all frames, and no dither, so that what stays does not flicker.
     strip = Image.fromarray(np.concatenate([np.asarray(frame) for frame in frames[::2]]))
-    palette = strip.quantize(255, Image.Quantize.MEDIANCUT)
+    palette = strip.quantize(254, Image.Quantize.MEDIANCUT)
+    palette.putpalette([255, 255, 255, *(palette.getpalette() or ())[: 3 * 254]])  # The ground.
     frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
     content = _gif(frames, 80)
     return content if len(content) <= _MOST_GIF_BYTES else _gif(frames[::2], 160)
