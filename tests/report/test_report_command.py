@@ -34,7 +34,7 @@ def test_a_real_run_needs_neither_its_data_nor_an_accelerator(tmp_path):
     environment = os.environ | {"JAX_PLATFORMS": "tpu"}  # There is none, so using it would fail.
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith("0 of 1 predicted guarantees reached.")
+    assert done.stdout.startswith("0 of 2 predicted guarantees reached.")
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert page.count('type="range"') == 2 and "Real beside generated" in page
     (model,) = json.loads((folder / "scores.json").read_text())["models"]

@@ -81,7 +81,7 @@ def animation(traversals: Sequence[Traversal]) -> bytes:
     shown = traversals[: 2 * _ACROSS]
     frames = [_frame(shown, stop) for stop in range(STOPS)]
     # One palette for all frames, and no dither, so that what stays does not flicker.
-    strip = Image.fromarray(np.concatenate([np.asarray(frame) for frame in frames[::2]]))
+    strip = Image.fromarray(np.concatenate([np.asarray(frame)[::2, ::2] for frame in frames]))
     palette = strip.quantize(254, Image.Quantize.MEDIANCUT)
     palette.putpalette([255, 255, 255, *(palette.getpalette() or ())[: 3 * 254]])  # The ground.
     frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
