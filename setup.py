@@ -29,6 +29,7 @@ setup(
         "h5py>=3.11",
         "jax>=0.10,<0.12",
         "jaxlib>=0.10,<0.12",
+        "jinja2>=3.1",
         "joblib>=1.4",
         "matplotlib>=3.9",
         "ml-collections>=1.0",

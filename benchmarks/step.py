@@ -3,7 +3,8 @@
     python benchmarks/step.py                  the paper's networks at 64x64x3, 64 pairs
     python benchmarks/step.py --preset=quick   the small dense networks
 
-It needs no network and no data. It takes the most important rows first and stops at --minutes.
+A layout is turns x devices x lanes. It needs no network and no data.
+It takes the most important rows first and stops at --minutes.
 """
 
 import argparse
@@ -83,7 +84,7 @@ def main() -> int:
     args = parser.parse_args()
     deadline, todo, rows = time.monotonic() + 60 * args.minutes, cells(args, gpu), []
     print(
-        "how         kind   members width  ms/model  cold s cached s peak GiB  turns x devices x lanes"
+        "how         kind   members width  ms/model  cold s cached s peak GiB  layout"
     )
     # A GPU's host has cores to spare. They compile the later rows while the first is compiled.
     workers = max(1, (os.cpu_count() or 1) // 4)

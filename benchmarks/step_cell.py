@@ -122,10 +122,11 @@ def measure(cell: dict[str, Any]) -> dict[str, Any]:
     run(1)
     steps = max(2, round(cell["seconds"] / 3 / (run(2) / 2)))
     seconds = statistics.median(run(steps) for _ in range(3))
+    device = f"{runtime.describe_devices()}, {runtime.precision('auto')}"
     return found | {
         "ms": 1000 * seconds / steps / members,
         "peak_gib": peak_bytes() / 2**30,
-        "device": f"{runtime.describe_devices()}, {runtime.precision('auto')}, JAX {jax.__version__}",
+        "device": f"{device}, JAX {jax.__version__}",
     }
 
 

@@ -9,7 +9,7 @@ from weak_disentangle.settings.loading import parse_arguments
 from weak_disentangle.settings.sweeps import product
 
 METHODS = ("gan", "guided", "encoder_only", "beta_vae", "gvae", "mlvae", "ada_gvae", "ada_mlvae")
-TERMS = ("contrast", "consistency", "variance", "independence", "generator")
+TERMS = ("contrast", "consistency", "variance", "independence", "reconstruction")
 
 
 def get_config(arguments: str = "") -> ConfigDict:

@@ -130,7 +130,7 @@ class Gan:
 
     def update_generator(self, state: State, real: Batch, z: Batch) -> tuple[State, Losses]:
         gradient = jax.grad(self.generator_loss, has_aux=True)
-        gradients, (state, losses) = gradient(state.generator.params, state, z)
+        gradients, (state, losses) = gradient(state.generator.params, state, real, z)
         generator = state.generator.descend(gradients, self.config.optimizer.learning_rate)
         return state._replace(generator=generator), losses
 
@@ -143,18 +143,18 @@ class Gan:
         loss = nn.softplus(jnp.repeat(jnp.array([-1.0, 1.0]), len(y)) * logits).mean()
         return loss, (judge, loss)
 
-    def generator_loss(self, params: Any, state: State, z: Batch) -> tuple[jax.Array, Any]:
+    def generator_loss(self, params: Any, state: State, real: Batch, z: Batch) -> tuple[jax.Array, Any]:
         fake, generator = self.fakes(state.generator, params, z)
         judges, loss = {}, jnp.zeros(())
         for kind, judge in state.discriminators.items():
             seen = self.observed(kind, fake[kind])
             logits, judges[kind] = judge.forward(self.discriminator(kind), judge.params, *seen)
             loss += nn.softplus(-logits).mean()
-        total = loss + self.generator_penalty(state, fake, z)
+        total = loss + self.generator_penalty(params, state, real, z)
         return total, (State(generator, state.encoder, judges), {"generator": loss})
 
-    def generator_penalty(self, state: State, fake: Batch, z: Batch) -> Any:
-        """Nothing, in the paper: the encoder sends the generator no gradient."""
+    def generator_penalty(self, params: Any, state: State, real: Batch, z: Batch) -> Any:
+        """Nothing, in the paper: the generator learns from the discriminators alone."""
         return 0.0
 
     def encoder_loss(

@@ -75,12 +75,13 @@ def inconsistency(pairs: Draw) -> jax.Array:
 
 
 def spread(codes: jax.Array) -> Losses:
-    """Keeps codes from collapsing, or copying each other. Together: 2 KL from N(0, I), centred."""
-    centred = codes - codes.mean(axis=0)
+    """Keeps codes from collapsing, or copying each other. Together: 2 KL from N(0, I)."""
+    mean = codes.mean(axis=0)
+    centred = codes - mean
     variance = jnp.square(centred).mean(axis=0) + 1e-6
     unit = centred * jax.lax.rsqrt(variance)
     correlation = unit.T @ unit / len(codes) + 1e-4 * jnp.eye(len(variance))
     return {
-        "variance": (variance - 1 - jnp.log(variance)).sum(),
+        "variance": (jnp.square(mean) + variance - 1 - jnp.log(variance)).sum(),
         "independence": -2 * jnp.log(jnp.diagonal(jnp.linalg.cholesky(correlation))).sum(),
     }

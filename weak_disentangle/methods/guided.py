@@ -2,19 +2,26 @@
 
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods import guidance
-from weak_disentangle.methods.base import Config, Learner, Losses, Method, Network, Task
+from weak_disentangle.methods.base import Config, Learner, Losses, Method, Network, Task, style_of
 from weak_disentangle.methods.gan import Gan, State, negative_log_likelihood
+from weak_disentangle.networks.encoder import Encoder
 from weak_disentangle.supervision.sampler import Batch
 
-OPTIONS = {"guided": guidance.WEIGHTS | {"generator": 0.1, "inverse": 1.0}}
+OPTIONS = {"guided": guidance.WEIGHTS | {"reconstruction": 3000.0, "inverse": 0.1, "gain": 3.0}}
 
 
 class Guided(Gan):
+    @property
+    def encoder(self) -> nn.Module:
+        """It infers the nuisance too, without which no real image could be reconstructed."""
+        return Encoder(style_of(self.config), len(self.task.latent_owners), self.config.guided.gain)
+
     def encoder_loss(
         self, params: Any, encoder: Network, real: Batch, x: jax.Array, z: jax.Array
     ) -> tuple[jax.Array, Any]:
@@ -24,15 +31,25 @@ class Guided(Gan):
         loss, terms = guidance.guide(real, mean[len(x) :], self.task.owners, self.config.guided)
         return self.config.guided.inverse * inverse + loss, (encoder, terms | {"encoder": inverse})
 
-    def generator_penalty(self, state: State, fake: Batch, z: Batch) -> Any:
-        """Tiao et al.'s NELP: the generator must make images whose codes are their latents."""
-        kind = self.task.kinds[0]
-        mean, scale = self.encoder.apply(state.encoder.variables, fake[kind].x[0])
-        return self.config.guided.generator * negative_log_likelihood(z[kind].x[0], mean, scale)
+    def generator_penalty(self, params: Any, state: State, real: Batch, z: Batch) -> Any:
+        """The generator must turn a real image's codes back into it: Tiao et al.'s NELL.
+
+        Their other cycle, NELP, does not serve: the generator learns to fool the encoder.
+        """
+        kind = self.task.kinds[-1]
+        x = real[kind].x[:1]
+        codes, _ = self.encoder.apply(state.encoder.variables, x)
+        # A discrete factor's codes lie in clusters. Jitter makes the generator fill the gaps.
+        again, _ = state.generator.forward(self.generator, params, codes + 0.05 * z[kind].x[:1])
+        return self.config.guided.reconstruction * jnp.square(again - x).mean()
+
+    def encode(self, state: State, x: jax.Array) -> jax.Array:
+        return super().encode(state, x)[:, : len(self.task.owners)]
 
 
 def encoder_only(task: Task, config: Config) -> Learner:
-    module, window = Gan(task, config).encoder, config.optimizer.average
+    module = Encoder(style_of(config), len(task.owners), config.guided.gain)
+    window = config.optimizer.average
 
     def init(key: jax.Array) -> Network:
         return Network.create(module, key, jnp.zeros((1, *task.image_shape))).averaged(window)

@@ -145,8 +145,8 @@ class Run:
             tell("generator")
             result["generator"] = score_generator(
                 model.generate,
-                self.dataset,
                 model.latent_owners,
+                self.dataset,
                 sets=request.sets,
                 samples=request.samples,
                 seed=request.seed,
