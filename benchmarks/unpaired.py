@@ -15,6 +15,8 @@ import numpy as np
 from weak_disentangle import api
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.data.sprites import Paint
+from weak_disentangle.scores.encoder import score_dataset
+from weak_disentangle.scores.oracle import fit_predictor
 
 PAPER = {"symmetric": "0.17 / 0.04", "avb": "0.29 / 0.04", "vae": "0.88 / 0.04", "no_critics": ""}
 METRICS = ("latent_mse", "image_mse", "prior_distance")
@@ -67,6 +69,9 @@ def translation(args):
             spread(np.mean((m.translate(plain) - painted) ** 2) for m in run.models),
             spread(np.mean((m.translate(painted, reverse=True) - plain) ** 2) for m in run.models),
         )
+    predictor, _ = fit_predictor(load_dataset(str(paths[1]), 32))
+    best = score_dataset(lambda x: predictor(Paint()(x)), run.dataset, "order", metrics=())
+    print_row("the true pair", *(f"{best['consistency'][k]['value']:.4f}" for k in columns), 0, 0)
     blank = (f"{images.var(axis=0).mean():.4f}" for images in (painted, plain))
     print_row("the mean image", "", "", "", *blank)
 
