@@ -117,6 +117,11 @@ def test_another_config_is_refused_and_changes_nothing(copy, change, message):
     assert tiny.snapshot(copy) == before
 
 
+def test_another_methods_options_are_no_part_of_a_run(copy):
+    with pytest.warns(Notice, match="guided.rank has no effect"):
+        assert tiny.train(copy, **{"guided.rank": 1}).model().step == 20
+
+
 def test_a_folder_in_use_is_refused(copy):
     with filelock.FileLock(copy / "run.lock"), pytest.raises(wd.UserError, match="in use"):
         tiny.train(copy, steps=30)

@@ -55,7 +55,7 @@ class RunFolder:
                     raise UserError(f"{self.name} holds {name} but no run.json. Choose another.")
             return
         record = self.read()
-        before = resolve({}) | record["config"]
+        before = resolve({"preset": record["config"]["preset"]}) | record["config"]
         changes = [
             f"{name} was {before[name]!r} and is now {value!r}"
             for name, value in config.items()

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.methods.base import Config, Learner, Task
-from weak_disentangle.methods.registry import METHODS, get_method
-from weak_disentangle.settings.fields import Fields, nest, resolve, run_wide
+from weak_disentangle.methods.registry import get_method
+from weak_disentangle.settings.fields import Fields, nest, resolve, run_wide, used_by
 from weak_disentangle.theory.supervision import KINDS, Supervision
 
 # Besides every float, these are numbers in a program, and no part of its shape.
@@ -92,14 +92,8 @@ class Member:
 
 def own_fields(fields: Fields) -> Fields:
     """The fields that bear on one member: no run-wide ones, and no other method's options."""
-    own = METHODS[fields["method"]].options if fields["method"] in METHODS else {}
-    foreign = {section for method in METHODS.values() for section in method.options} - set(own)
-    common = run_wide()
-    return {
-        name: value
-        for name, value in fields.items()
-        if name not in common and name.partition(".")[0] not in foreign
-    }
+    common, used = run_wide(), used_by({fields["method"]}, fields)
+    return {name: value for name, value in used.items() if name not in common}
 
 
 def member_id(description: str, settings: Fields, seed: int) -> str:

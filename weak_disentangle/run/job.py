@@ -15,8 +15,9 @@ from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member, as_attributes
 from weak_disentangle.engine.roster import DataFacts, describe, list_members, read_supervision
+from weak_disentangle.errors import warn
 from weak_disentangle.methods.registry import get_method
-from weak_disentangle.settings.fields import Fields, flatten, resolve
+from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
 
 _DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
@@ -42,6 +43,7 @@ class Job:
         members = list_members(given, facts, arrays)
         if not is_sweep_of_factors(fields, facts.factor_names):
             fields |= describe(read_supervision(fields, facts), facts)
+        fields = _in_use(fields, members)
         feed = Feed(dataset, members, arrays, fields["hardware.stream"])
         return cls(fields, dataset, inputs, members, feed)
 
@@ -72,6 +74,15 @@ class Job:
     def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
         data_bytes = sum(array.nbytes for array in jax.tree.leaves(self.feed.shared))
         return cut(group, self.config, data_bytes, self.feed.streams)
+
+
+def _in_use(fields: Fields, members: list[Member]) -> Fields:
+    """Other methods' options are no part of a run, so a change of theirs never disturbs it."""
+    used = used_by({fields["method"], *(member.fields["method"] for member in members)}, fields)
+    defaults = resolve({name: fields[name] for name in ("preset", "by_preset")})
+    if idle := [name for name in fields if name not in used and fields[name] != defaults[name]]:
+        warn(f"{', '.join(idle)} has no effect on the method {fields['method']}.")
+    return used
 
 
 def cut(

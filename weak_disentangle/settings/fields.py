@@ -5,7 +5,7 @@ filled from the preset afterwards, once, by `resolve`.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict, config_dict
@@ -143,6 +143,13 @@ def declared() -> Fields:
     """Every field, with the sections that methods bring."""
     options = [flatten(method.options) for method in METHODS.values()]
     return _FIELDS | {name: value for section in options for name, value in section.items()}
+
+
+def used_by(methods: Collection[str], fields: Fields) -> Fields:
+    """`fields` without the options that none of `methods` reads."""
+    own = {section for name in METHODS.keys() & methods for section in METHODS[name].options}
+    foreign = {section for method in METHODS.values() for section in method.options} - own
+    return {name: value for name, value in fields.items() if name.partition(".")[0] not in foreign}
 
 
 def default_config() -> ConfigDict:
