@@ -54,9 +54,13 @@ def test_the_guided_method_learns_from_a_mix_of_kinds(tmp_path):
     assert min(consistency(run, i) for i in (0, 3, 5)) > 0.8
 
 
-def test_gvae_learns_from_change_pairs(tmp_path):
-    fields = {"method": "gvae", "steps": 1000, "checkpoint_every": 1000, "batch_size": 32}
-    run = tiny.train(tmp_path, "change", **fields, **{"vae.beta": 0.1})
+def test_gvae_gives_each_factor_its_own_code(tmp_path):
+    # Three factors, each the weight of one random pattern. Only the pairs can unmix them.
+    weights = np.moveaxis(np.indices((5, 5, 5)), 0, -1) / 4
+    images = weights @ np.random.default_rng(0).dirichlet([0.3] * 3, 64).T
+    np.savez(tmp_path / "mixed.npz", images=np.uint8(255 * images).reshape(5, 5, 5, 8, 8, 1))
+    fields = {"method": "gvae", "steps": 1000, "checkpoint_every": 1000, "vae.beta": 0.1}
+    run = tiny.train(tmp_path / "run", "change", data=str(tmp_path / "mixed.npz"), **fields)
     assert min(consistency(run, i) for i in (0, 1, 2)) > 0.8
 
 

@@ -108,7 +108,7 @@ def test_on_a_users_lists_a_config_takes_the_rows_of_its_kind():
         (["--config.steps=0"], ["between 1"]),
         (["--config.image_size=48"], ["16, 32, 64, 128"]),
         (["--config.optimizer.learning_rate=nan"], ["finite"]),
-        (["--config.data=sprites"], ["dsprites", "cars3d"]),
+        (["--config.data=dsprite"], ["dsprites", "cars3d"]),
         (["--config.data=absent.npz"], ["absent.npz"]),
         (["--config.data=broken.npz"], ["broken.npz"]),
         (["--config.method=gvae"], ["share and change pairs"]),

@@ -5,7 +5,6 @@ and hosts, grows by seeds, and gives up one member without reading the rest.
 """
 
 import contextlib
-import functools
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
@@ -109,26 +108,15 @@ class Checkpoints:
 
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp  # Slow to import, and a mistake in a command never needs it.
+    from orbax.checkpoint._src.multihost import multihost
 
-    # Each host saves its own members, and waits for no other.
-    host = jax.process_index()
     if jax.process_count() > 1:
-        _signal_within_this_host()
-    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+        # Each host saves its own members and waits for no other. Orbax would write NumPy arrays
+        # on the first host only, and has no public switch for that: hence its bound in setup.py.
+        vars(multihost).update(process_index=lambda: 0, process_count=lambda: 1)
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-@functools.cache
-def _signal_within_this_host() -> None:
-    """Orbax would signal between its threads through `jax.distributed`, which the hosts have left.
-
-    It has no public switch for this, hence the upper bound on its version in setup.py.
-    """
-    from orbax.checkpoint._src.futures import signaling_client
-
-    client = signaling_client.ThreadSafeKeyValueSignalingClient()
-    signaling_client.get_signaling_client = lambda: client  # type: ignore[assignment]
 
 
 @contextlib.contextmanager

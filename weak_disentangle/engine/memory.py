@@ -23,7 +23,7 @@ class Footprint(NamedTuple):
 
 
 def footprint(member: Member, streams: bool) -> Footprint:
-    """The peak of the traced step's live arrays. XLA fuses many away, so this errs high."""
+    """The peak of the traced step's live arrays, with room for the copies that XLA adds."""
     shape, task, size = member.shape, member.task, member.shape["batch_size"]
     state = state_template(member)
     precision = runtime.precision(shape["precision"])
@@ -41,7 +41,8 @@ def footprint(member: Member, streams: bool) -> Footprint:
 
     held = sum(map(_bytes, jax.tree.leaves(state)))
     streamed = 2 * 10 * sum(map(math.prod, images.values())) if streams else 0  # Two blocks.
-    return Footprint(held, held + streamed + _peak(jax.make_jaxpr(step)(state).jaxpr))
+    working = _peak(jax.make_jaxpr(step)(state).jaxpr)
+    return Footprint(held, held + streamed + int(1.5 * working))
 
 
 def most_lanes(peak: int, data_bytes: int) -> int:
