@@ -84,8 +84,10 @@ def train(args, config, name, overrides, steps):
 
 
 def spread(values):
-    values = np.array(list(values), float)
-    return f"{values.mean():.4f} ({values.min():.4f} to {values.max():.4f})"
+    values = list(values)
+    if None in values:
+        return f"undefined for {values.count(None)} of {len(values)} seeds"
+    return f"{np.mean(values):.4f} ({min(values):.4f} to {max(values):.4f})"
 
 
 def print_row(*cells):

@@ -21,9 +21,7 @@ def get_config(arguments: str = "") -> ConfigDict:
     config, given = parse_arguments(arguments, cycle="l1")
     if given["cycle"] not in CYCLES:
         raise unknown("cycle", given["cycle"], CYCLES)
-    config.method = "joint_matching"
-    config.held_out = 0.2
-    config.batch_size = 8
+    config.update(method="joint_matching", held_out=0.2, batch_size=8)
     config.joint.prior = "painted_sprites"
     sprites = {"data": "sprites", "model.architecture": "conv"}
     config.by_preset = [

@@ -90,7 +90,11 @@ def test_a_trained_critic_recovers_the_log_ratio_and_the_kl_of_gaussians(bound):
 
 @pytest.mark.parametrize(
     "overrides",
-    [{"joint.bound": "kl"}, {"joint.bound": "gan"}, {"joint.directions": "reverse"}],
+    [
+        {"joint.bound": "kl"},
+        pytest.param({"joint.bound": "gan"}, marks=pytest.mark.slow),
+        pytest.param({"joint.directions": "reverse"}, marks=pytest.mark.slow),
+    ],
     ids=["kl", "gan", "avb"],
 )
 def test_a_linear_gaussian_model_reaches_its_exact_posterior(overrides):

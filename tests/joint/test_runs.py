@@ -60,6 +60,7 @@ def test_own_images_and_prior_train_resume_move_and_encode(tmp_path, monkeypatch
         api.train("joint_matching", settings, workdir=run, quiet=True)
 
 
+@pytest.mark.slow
 def test_two_folders_translate_both_ways(tmp_path, capsys):
     grey, colour = write_images(tmp_path / "grey", 1), write_images(tmp_path / "colour", 3, 4)
     settings = SMALL | {"data": grey, "joint.prior": colour, "joint.blocks": 1, "seeds": 2}

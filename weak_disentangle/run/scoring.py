@@ -61,7 +61,8 @@ def score(
     owners = model.owners if method.aligned else None
     try:
         if read := method.readout and method.readout(model, dataset, inputs):
-            scores = score_dataset(read, dataset, "order", **vars(request) | {"metrics": ()})
+            plain = dataclasses.replace(request, metrics=())
+            scores = score_dataset(read, dataset, "order", **vars(plain))
         else:
             scores = score_dataset(encode, dataset, owners, **vars(request), progress=progress)
     except Undefined as why:

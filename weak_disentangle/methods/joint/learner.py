@@ -71,7 +71,8 @@ class JointMatching:
         z = z / 255 if inputs["prior"].dtype == jnp.uint8 else z
         gradient = jax.grad(self.loss, has_aux=True)
         gradients, terms = gradient(_params(state.conditionals), state, x, z, key)
-        critics, losses = {}, {}
+        critics = {}
+        losses: Losses = {}
         for way, (cycle, divergence, drawn) in terms.items():
             cycle_name, name = _NAMES[way]
             losses |= {cycle_name: cycle, f"{name}_divergence": divergence}

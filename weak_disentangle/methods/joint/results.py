@@ -49,7 +49,9 @@ def show(model: Any, dataset: Dataset, inputs: Inputs) -> dict[str, Any]:
     colours = None if dataset.factors is None else dataset.factors[rows, 0]
     round_trip = np.stack([x[:_SHOWN], model.generate(codes[:_SHOWN])])
     return {
-        "codes.png": _scatter(codes, z, colours, dataset.factor_names[:1]),
+        "codes.png": _scatter(
+            codes, z[: max(len(codes), 1_000)], colours, dataset.factor_names[:1]
+        ),
         "decoded.png": [
             ("images, and their reconstructions", round_trip),
             ("the prior, decoded", _decoded(model, inputs["prior"][:_MOST_SAMPLES])),
