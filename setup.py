@@ -56,7 +56,7 @@ setup(
         "tpu": ["jax[tpu]", "gcsfs"],
         "tfds": ["tensorflow", "importlib_resources"],
         "gcs": ["gcsfs"],
-        "benchmark": ["torch>=2.5"],
+        "benchmark": ["mlxtend", "torch>=2.5"],
         "test": [
             "build",
             "fsspec",

@@ -83,9 +83,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, help="a JSON file for the rows")
     args = parser.parse_args()
     deadline, todo, rows = time.monotonic() + 60 * args.minutes, cells(args, gpu), []
-    print(
-        "how         kind   members width  ms/model  cold s cached s peak GiB  layout"
-    )
+    print("how         kind   members width  ms/model  cold s cached s peak GiB  layout")
     # A GPU's host has cores to spare. They compile the later rows while the first is compiled.
     workers = max(1, (os.cpu_count() or 1) // 4)
     with (

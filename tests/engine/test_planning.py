@@ -62,6 +62,7 @@ def test_a_gpu_that_jax_cannot_see_is_reported(tmp_path, monkeypatch):
     (tmp_path / "nvidia0").touch()
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(runtime, "on_cpu", lambda: True)
-    monkeypatch.setattr(type(jax.config), "jax_platforms", None)
+    jax.devices()  # Before the variable goes, so that no other platform is tried.
+    monkeypatch.delenv("JAX_PLATFORMS")
     with pytest.warns(Notice, match=r"\[cuda\]"):
         runtime.warn_of_unseen_gpu(tmp_path)

@@ -80,7 +80,12 @@ def test_spread_is_twice_the_kl_from_the_prior(seed):
     rng = np.random.default_rng(seed)
     codes = rng.standard_normal((200, 3)) @ (np.eye(3) + 0.2 * rng.standard_normal((3, 3))) + 5
     covariance = np.cov(codes.T, bias=True)
-    expected = np.square(codes.mean(axis=0)).sum() + np.trace(covariance) - 3 - np.linalg.slogdet(covariance)[1]
+    expected = (
+        np.square(codes.mean(axis=0)).sum()
+        + np.trace(covariance)
+        - 3
+        - np.linalg.slogdet(covariance)[1]
+    )
     assert sum(guidance.spread(jnp.array(codes)).values()) == pytest.approx(expected, abs=0.01)
 
 

@@ -53,7 +53,7 @@ class Member:
     def values(self) -> dict[str, np.ndarray]:
         """The settings that a program is vmapped over."""
         types = {float: np.float32, int: np.int32, bool: np.bool_}
-        values = {
+        values: dict[str, np.ndarray] = {
             name: np.asarray(value, types[type(value)])
             for name, value in self.fields.items()
             if isinstance(value, float) or name in _VALUES

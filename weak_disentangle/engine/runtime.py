@@ -23,13 +23,13 @@ def configure(cpu_devices: int = 1) -> None:
     flags = os.environ.get("XLA_FLAGS", "")
     added = [f"--{name}={value}" for name, value in _XLA_FLAGS.items() if name not in flags]
     os.environ["XLA_FLAGS"] = " ".join([flags, *added]).strip()
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         with contextlib.suppress(OSError):  # Without a writable cache, compile every time.
             folder = files.cache_dir() / "compiled"
             folder.mkdir(parents=True, exist_ok=True)
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in flags:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in flags:
         # A member per core beats every core on each member: the matrices are small.
         with contextlib.suppress(RuntimeError):  # JAX has started already.
             jax.config.update("jax_num_cpu_devices", min(cpu_devices, cores()))
@@ -71,7 +71,9 @@ def describe_devices() -> str:
 
 
 def warn_of_unseen_gpu(device_files: Path = Path("/dev")) -> None:
-    chosen = jax.config.jax_platforms == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    chosen = (
+        os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    )
     present = any(device_files.glob("nvidia[0-9]*"))
     if present and on_cpu() and not chosen:
         warn(

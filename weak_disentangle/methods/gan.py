@@ -143,7 +143,9 @@ class Gan:
         loss = nn.softplus(jnp.repeat(jnp.array([-1.0, 1.0]), len(y)) * logits).mean()
         return loss, (judge, loss)
 
-    def generator_loss(self, params: Any, state: State, real: Batch, z: Batch) -> tuple[jax.Array, Any]:
+    def generator_loss(
+        self, params: Any, state: State, real: Batch, z: Batch
+    ) -> tuple[jax.Array, Any]:
         fake, generator = self.fakes(state.generator, params, z)
         judges, loss = {}, jnp.zeros(())
         for kind, judge in state.discriminators.items():

@@ -38,7 +38,7 @@ def guide(
         sides, batch = draw.x.shape[:2]
         e = codes[start : start + sides * batch].reshape(sides, batch, -1)
         start += sides * batch
-        per_code = Draw(e, *(part[:, named] for part in (draw.mask, draw.y, draw.tied)), draw.which)
+        per_code = Draw(e, draw.mask[:, named], draw.y[:, named], draw.tied[:, named], draw.which)
         if kind == "rank":
             terms["rank"] = rank_loss(per_code)
         elif kind == "label":

@@ -77,7 +77,7 @@ def build(average: Average | None, adaptive: bool, task: Task, config: Config) -
             Network.create(decoder, second, jnp.zeros((1, latents))).averaged(window),
         )
 
-    def loss(params: State, real: Batch, key: jax.Array) -> tuple[jax.Array, Losses]:
+    def loss(params: Any, real: Batch, key: jax.Array) -> tuple[jax.Array, Losses]:
         terms = {"reconstruction": jnp.zeros(()), "kl": jnp.zeros(())}
         for i, (kind, draw) in enumerate(real.items()):
             x = draw.x.reshape(-1, *task.image_shape)

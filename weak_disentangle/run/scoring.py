@@ -104,7 +104,7 @@ def check_guarantees(
     promised = guaranteed(member, names, dataset.nuisance_latents > 0)
     if promised is None:
         return None
-    untrained = next((point["values"] for point in curves if point["step"] == 0), {})
+    untrained: Scores = next((point["values"] for point in curves if point["step"] == 0), {})
     checks = []
     for kind, factors in promised.items():
         for i in factors:

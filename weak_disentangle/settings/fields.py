@@ -163,7 +163,7 @@ def default_config() -> ConfigDict:
 
 def resolve(given: Mapping[str, Any]) -> Fields:
     """Checks a flat config and fills its empty fields from the preset."""
-    fields = {name: None if isinstance(v, type) else v for name, v in declared().items()}
+    fields: Fields = {name: None if isinstance(v, type) else v for name, v in declared().items()}
     fields |= {name: convert(name, value) for name, value in given.items()}
     if fields["preset"] not in PRESETS:
         raise unknown("preset", fields["preset"], PRESETS)

@@ -74,7 +74,7 @@ def parse_arguments(text: str, **defaults: str) -> tuple[ConfigDict, dict[str, s
         if name in given:
             raise UserError(f"{name} is given twice. Join several sets with /, as in 0+1/1+2.")
         given[name] = value
-    common = {name: given.pop(name) for name in ("preset", "grid") if name in given}
+    common: dict[str, str] = {name: given.pop(name) for name in ("preset", "grid") if name in given}
     return override(default_config(), common), defaults | given
 
 

@@ -49,7 +49,7 @@ def expand(given: Fields, factor_names: Sequence[str]) -> list[Fields]:
             raise UserError(f"A sweep cannot vary {', '.join(shared)}. Make a run for each value.")
         entry = {name: convert(name, value) for name, value in entry.items()}
         for by_factor in _each_factor(run | entry, factor_names):
-            first = entry.get("seed", run["seed"])
+            first = (run | entry)["seed"]
             members += [entry | by_factor | {"seed": first + n} for n in range(run["seeds"])]
             _check_count(len(members))
     return members
