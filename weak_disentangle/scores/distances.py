@@ -28,7 +28,7 @@ def energy_distance(first: np.ndarray, second: np.ndarray) -> Score:
     if min(len(a), len(b)) < 2:
         return score(value)
     floor = within_b.sum() / (len(b) * (len(b) - 1)) * (1 / len(a) + 1 / len(b))
-    return _around(value, 2 * np.hypot(*map(margin, parts)), ceiling=floor)
+    return _around(value, 2 * np.hypot(margin(parts[0]), margin(parts[1])), ceiling=floor)
 
 
 def _flat(x: np.ndarray) -> np.ndarray:
