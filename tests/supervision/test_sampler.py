@@ -131,7 +131,8 @@ def test_the_public_iterator_yields_the_pairs_it_claims():
     assert isinstance(a, np.ndarray)
     assert a.shape == (64, 16, 16, 3)
     np.testing.assert_array_equal(a[:, 0], b[:, 0])  # The top row shows only the wall.
-    assert np.abs(a - b)[:, 9, 8].max(axis=-1).mean() > 0.4
+    # The middle shows the object. Its hue is drawn again, so it repeats one time in ten.
+    assert (a != b)[:, 9, 8].any(axis=-1).mean() == pytest.approx(0.9, abs=0.1)
     assert not np.array_equal(a, second["match"].x[0])
 
 
