@@ -2,7 +2,8 @@
 
 python benchmarks/dsprites_shape.py DSPRITES [--only=conv,hearts] [--config.seeds=3]
 
-Each row trains an encoder alone on change pairs of every factor. Further flags go to training.
+Each trial trains an encoder alone, by default on change pairs of every factor.
+Further flags go to training.
 """
 
 import argparse
@@ -20,18 +21,25 @@ SHAPE, HEART, X, Y = 0, 2, 3, 4
 TWO = {"model.codes_per_factor": "shape=2,orientation=2"}
 CIRCLE = {"model.codes_per_factor": "orientation=2"}
 CONV = {"image_size": 32, "model.architecture": "conv"}
+SHARE, LABEL = ({"supervision.change": "", f"supervision.{k}": "all"} for k in ("share", "label"))
+GAIN = {"guided.gain": 30}
 # name -> (the factors held fixed, config fields)
 TRIALS = {
     "quick": ((), {}),
     "two_codes": ((), TWO),
     "32_pixels": ((), {"image_size": 32}),
-    "gain": ((), {"image_size": 32, "guided.gain": 30}),
+    "gain": ((), {"image_size": 32} | GAIN),
     "centred": ((X, Y), {}),
     "centred_two_codes": ((X, Y), TWO),
     "hearts": ((SHAPE,), {}),
     "hearts_two_codes": ((SHAPE,), CIRCLE),
+    "share": ((), SHARE),
+    "label": ((), LABEL),
+    "longer": ((), {"steps": 50_000}),
     "conv": ((), CONV),
-    "conv_two_codes": ((), CONV | TWO),
+    "conv_gain": ((), CONV | GAIN),
+    "conv_gain_label": ((), CONV | GAIN | LABEL),
+    "conv_gain_share_two_codes": ((), CONV | GAIN | SHARE | TWO),
 }
 
 

@@ -96,3 +96,11 @@ def test_guide_weighs_its_terms_and_ignores_spare_codes():
     weights = SimpleNamespace(rank=2.0, variance=0.0, independence=0.0)
     loss, _ = guidance.guide(real, jnp.array(codes), (0, 1, -1), weights)
     assert loss == pytest.approx(2 * np.logaddexp(0, -4 * (codes[:4, 0] - codes[4:, 0])).mean())
+
+
+def test_only_the_codes_of_shared_factors_are_borrowed():
+    codes = jnp.array([[[1.0, 2, 3, 4]], [[5, 6, 7, 8]]])
+    mask = jnp.array([[True, False, True]])  # Factor 0 and the nuisance are shared.
+    np.testing.assert_array_equal(
+        guidance.borrow_shared(codes, mask, (0, 0, 1, -1)), [[5, 6, 3, 4]]
+    )

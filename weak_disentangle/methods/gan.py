@@ -43,6 +43,10 @@ class Gan:
         return Encoder(style_of(self.config), len(self.task.owners))
 
     @property
+    def generator_rate(self) -> Any:
+        return self.config.optimizer.learning_rate
+
+    @property
     def fast_rate(self) -> Any:
         """The learning rate of the discriminators and the encoder."""
         return self.config.optimizer.learning_rate * self.config.optimizer.multiplier
@@ -131,7 +135,7 @@ class Gan:
     def update_generator(self, state: State, real: Batch, z: Batch) -> tuple[State, Losses]:
         gradient = jax.grad(self.generator_loss, has_aux=True)
         gradients, (state, losses) = gradient(state.generator.params, state, real, z)
-        generator = state.generator.descend(gradients, self.config.optimizer.learning_rate)
+        generator = state.generator.descend(gradients, self.generator_rate)
         return state._replace(generator=generator), losses
 
     def discriminator_loss(

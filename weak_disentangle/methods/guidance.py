@@ -85,3 +85,13 @@ def spread(codes: jax.Array) -> Losses:
         "variance": (jnp.square(mean) + variance - 1 - jnp.log(variance)).sum(),
         "independence": -2 * jnp.log(jnp.diagonal(jnp.linalg.cholesky(correlation))).sum(),
     }
+
+
+def borrow_shared(codes: jax.Array, mask: jax.Array, owners: tuple[int, ...]) -> jax.Array:
+    """A pair's codes (2, B, L) -> the first's (B, L), with each shared factor's from the second.
+
+    Given an image's own codes, a generator reads one factor from faint traces in another's code.
+    The partner's code has the wrong traces.
+    """
+    owner = np.array(owners)
+    return jnp.where(mask[:, owner] & (owner >= 0), codes[1], codes[0])

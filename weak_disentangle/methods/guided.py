@@ -13,7 +13,8 @@ from weak_disentangle.methods.gan import Gan, State, negative_log_likelihood
 from weak_disentangle.networks.encoder import Encoder
 from weak_disentangle.supervision.sampler import Batch
 
-OPTIONS = {"guided": guidance.WEIGHTS | {"reconstruction": 3000.0, "inverse": 0.1, "gain": 3.0}}
+_GENERATOR = {"reconstruction": 3000.0, "generator_multiplier": 5.0}
+OPTIONS = {"guided": guidance.WEIGHTS | _GENERATOR | {"inverse": 0.1, "gain": 3.0}}
 
 
 class Guided(Gan):
@@ -21,6 +22,11 @@ class Guided(Gan):
     def encoder(self) -> nn.Module:
         """It infers the nuisance too, without which no real image could be reconstructed."""
         return Encoder(style_of(self.config), len(self.task.latent_owners), self.config.guided.gain)
+
+    @property
+    def generator_rate(self) -> Any:
+        """Pairs put a factor's values in any order, so its image is a jagged function of a code."""
+        return self.config.optimizer.learning_rate * self.config.guided.generator_multiplier
 
     def encoder_loss(
         self, params: Any, encoder: Network, real: Batch, x: jax.Array, z: jax.Array
@@ -36,9 +42,13 @@ class Guided(Gan):
 
         Their other cycle, NELP, does not serve: the generator learns to fool the encoder.
         """
-        kind = self.task.kinds[-1]
+        kind = "match" if "match" in real else self.task.kinds[-1]
         x = real[kind].x[:1]
-        codes, _ = self.encoder.apply(state.encoder.variables, x)
+        if kind == "match":
+            both, _ = self.encoder.apply(state.encoder.variables, real[kind].x)
+            codes = guidance.borrow_shared(both, real[kind].mask, self.task.latent_owners)[None]
+        else:
+            codes, _ = self.encoder.apply(state.encoder.variables, x)
         # A discrete factor's codes lie in clusters. Jitter makes the generator fill the gaps.
         again, _ = state.generator.forward(self.generator, params, codes + 0.05 * z[kind].x[:1])
         return self.config.guided.reconstruction * jnp.square(again - x).mean()
