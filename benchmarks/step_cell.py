@@ -51,7 +51,8 @@ def ours(job: Job) -> tuple[Runner, dict[str, Any]]:
             seconds += time.perf_counter() - began
         return seconds
 
-    return run, {"compile_s": run(0), "layout": f"{len(cohorts)}x{layout.devices}x{layout.lanes}"}
+    shown = f"{len(cohorts)}x{layout.devices}x{layout.lanes}"
+    return run, {"compile_s": run(0), "layout": shown, "turns": len(cohorts)}
 
 
 def with_lax(job: Job) -> tuple[Runner, dict[str, Any]]:
@@ -120,7 +121,9 @@ def measure(cell: dict[str, Any]) -> dict[str, Any]:
     if not cell["seconds"]:
         return found
     run(1)
-    steps = max(2, round(cell["seconds"] / 3 / (run(2) / 2)))
+    # Each cohort gets the whole time, or many cohorts would measure the cost of a call.
+    each = cell["seconds"] / 3 * found.pop("turns", 1)
+    steps = max(2, round(each / (run(2) / 2)))
     seconds = statistics.median(run(steps) for _ in range(3))
     device = f"{runtime.describe_devices()}, {runtime.precision('auto')}"
     return found | {

@@ -3,6 +3,7 @@
 from math import exp, log, pi
 from types import SimpleNamespace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -104,3 +105,8 @@ def test_only_the_codes_of_shared_factors_are_borrowed():
     np.testing.assert_array_equal(
         guidance.borrow_shared(codes, mask, (0, 0, 1, -1)), [[5, 6, 3, 4]]
     )
+
+
+@pytest.mark.parametrize(("loss", "value", "slope"), [(-3, -3, 1), (99, 99, 1), (1e6, 100, 1e-4)])
+def test_only_a_spike_is_capped_and_it_keeps_a_gradient(loss, value, slope):
+    assert jax.value_and_grad(guidance.capped)(float(loss)) == pytest.approx((value, slope))

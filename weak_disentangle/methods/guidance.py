@@ -95,3 +95,11 @@ def borrow_shared(codes: jax.Array, mask: jax.Array, owners: tuple[int, ...]) ->
     """
     owner = np.array(owners)
     return jnp.where(mask[:, owner] & (owner >= 0), codes[1], codes[0])
+
+
+def capped(loss: jax.Array, limit: float = 100.0) -> jax.Array:
+    """`loss`, scaled down with its gradient so that it stays within `limit`.
+
+    Early on, a likelihood's scale can pass near 0. Adam remembers that one gradient, and stalls.
+    """
+    return loss * jax.lax.stop_gradient(limit / jnp.maximum(loss, limit))

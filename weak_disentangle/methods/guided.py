@@ -35,7 +35,8 @@ class Guided(Gan):
         (mean, scale), encoder = encoder.forward(self.encoder, params, images)
         inverse = negative_log_likelihood(z, mean[: len(x)], scale[: len(x)])
         loss, terms = guidance.guide(real, mean[len(x) :], self.task.owners, self.config.guided)
-        return self.config.guided.inverse * inverse + loss, (encoder, terms | {"encoder": inverse})
+        loss = self.config.guided.inverse * guidance.capped(inverse) + loss
+        return loss, (encoder, terms | {"encoder": inverse})
 
     def generator_penalty(self, params: Any, state: State, real: Batch, z: Batch) -> Any:
         """The generator must turn a real image's codes back into it: Tiao et al.'s NELL.
