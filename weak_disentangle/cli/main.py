@@ -46,6 +46,8 @@ def main(argv: Sequence[str]) -> int:
         warnings.showwarning = _show_warning
         try:
             return _dispatch(argv[0], argv[1:])
+        except BrokenPipeError:  # The reader has seen enough, as `head` does.
+            return 141
         except (UserError, OSError) as error:
             print(f"error: {error}", file=sys.stderr)
             return getattr(error, "exit_status", 1)

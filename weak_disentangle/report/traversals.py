@@ -20,7 +20,7 @@ QUANTILES = np.linspace(0.01, 0.99, STOPS)
 MOST_LATENTS = 24
 NAME = "figure_17"
 _CELL, _GAP, _TITLE, _ACROSS = 128, 4, 24, 6  # The GIF's layout, in pixels and in cells.
-_MOST_GIF_BYTES = 2_000_000  # Beyond this, every other frame goes.
+_MOST_GIF_BYTES = 1_000_000  # Beyond this, every other frame goes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +80,8 @@ def animation(traversals: Sequence[Traversal]) -> bytes:
     """A GIF in which each latent sweeps there and back, in a column of its own."""
     shown = traversals[: 2 * _ACROSS]
     frames = [_frame(shown, stop) for stop in range(STOPS)]
-    # One palette for all frames, and no dither, so that what stays does not flicker.
-    strip = Image.fromarray(np.concatenate([np.asarray(frame)[::2, ::2] for frame in frames]))
-    palette = strip.quantize(254, Image.Quantize.MEDIANCUT)
-    palette.putpalette([255, 255, 255, *(palette.getpalette() or ())[: 3 * 254]])  # The ground.
-    frames = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames]
+    # A palette a frame: one for all is too small for a sweep through the hues.
+    frames = [frame.quantize(256, dither=Image.Dither.NONE) for frame in frames]
     content = _gif(frames, 80)
     return content if len(content) <= _MOST_GIF_BYTES else _gif(frames[::2], 160)
 
