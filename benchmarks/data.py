@@ -20,7 +20,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from weak_disentangle.data import scene
+from weak_disentangle.data.builtin import scene
 from weak_disentangle.data.load import load_dataset
 
 ROWS = 1_000_000
@@ -72,7 +72,7 @@ def load(path: Path, size: int) -> None:
 
 
 def parse(path: Path, numbers: bool) -> None:
-    from weak_disentangle.data.csvfile import read_table
+    from weak_disentangle.data.io.csvfile import read_table
 
     table = read_table(path)
     assert len(table.numbers() if numbers else table) == ROWS

@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier
 
-from weak_disentangle.data.scene import scene
+from weak_disentangle.data.builtin.scene import scene
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.dci import purity
 from weak_disentangle.scores.encoder import METRICS, score_dataset
+from weak_disentangle.scores.metrics.dci import purity
 
 Case = tuple[np.ndarray, np.ndarray]  # Codes and factors.
 

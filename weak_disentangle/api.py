@@ -7,9 +7,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from weak_disentangle.engine import runtime
-from weak_disentangle.engine.folder import RunFolder, default_workdir
 from weak_disentangle.errors import UserError
 from weak_disentangle.run.batches import iterate
+from weak_disentangle.run.folder import RunFolder, default_workdir
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.saved import Run
 from weak_disentangle.run.training import Training

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from weak_disentangle.data import pixels
 from weak_disentangle.data.benchmarks import readers
 from weak_disentangle.data.catalog import CATALOG
-from weak_disentangle.data.images import prepare_images
+from weak_disentangle.data.io import pixels
+from weak_disentangle.data.io.images import prepare_images
+from weak_disentangle.data.io.source import grid_factors
 from weak_disentangle.data.load import known_factors, load_dataset, outline, peek
-from weak_disentangle.data.source import grid_factors
 from weak_disentangle.errors import UserError
 
 SPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from weak_disentangle.data import arrays, cache, source
+from weak_disentangle.data.io import arrays, cache, source
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import UserError
 
@@ -64,7 +64,7 @@ def test_a_full_disk_leaves_nothing_behind(path, monkeypatch):
 
 BUILD = """
 import os, sys, time
-from weak_disentangle.data import cache
+from weak_disentangle.data.io import cache
 
 def build(entry):
     (entry / "value").write_text("half")

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.data import example, preview
+from weak_disentangle.data import preview
+from weak_disentangle.data.builtin import example
 from weak_disentangle.data.load import load_dataset
 
 

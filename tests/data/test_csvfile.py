@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.csvfile import read_table
+from weak_disentangle.data.io.csvfile import read_table
 from weak_disentangle.errors import UserError
 
 CLEAN = "größe,y\n1.5,2\n-3.25,4\n"

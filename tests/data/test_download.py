@@ -8,7 +8,7 @@ import pytest
 
 from weak_disentangle.data.benchmarks.download import Remote
 from weak_disentangle.data.benchmarks.published import Published
-from weak_disentangle.data.source import Request, grid_factors
+from weak_disentangle.data.io.source import Request, grid_factors
 from weak_disentangle.errors import UserError
 
 _file = io.BytesIO()

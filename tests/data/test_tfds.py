@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from weak_disentangle.data import pixels, tfds
+from weak_disentangle.data.io import pixels, tfds
+from weak_disentangle.data.io.source import grid_factors
 from weak_disentangle.data.load import load_dataset
-from weak_disentangle.data.source import grid_factors
 from weak_disentangle.errors import UserError
 
 

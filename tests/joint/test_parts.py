@@ -10,9 +10,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from weak_disentangle.cli.translate import output_names
-from weak_disentangle.data import banana
+from weak_disentangle.data.builtin import banana
+from weak_disentangle.data.io.samples import holds_vectors, read_samples
 from weak_disentangle.data.load import load_dataset, outline
-from weak_disentangle.data.samples import holds_vectors, read_samples
 from weak_disentangle.methods.joint.results import quantile_grid
 from weak_disentangle.networks.critics import PatchCritic, RatioCritic
 from weak_disentangle.networks.layers import Style

@@ -15,7 +15,6 @@ from PIL import Image
 
 from tests.report import synthetic
 from weak_disentangle import product
-from weak_disentangle.engine.folder import RunFolder
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.report import (
     beside,
@@ -30,6 +29,7 @@ from weak_disentangle.report import (
 )
 from weak_disentangle.report.choice import choose
 from weak_disentangle.report.study import SINGLE, Study
+from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.results import gather
 
 

@@ -11,13 +11,13 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.scores import boosting
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.boosting import boost
-from weak_disentangle.scores.classifiers import area_under_roc
-from weak_disentangle.scores.infomec import neighbour_information
-from weak_disentangle.scores.information import discretize, mutual_information
-from weak_disentangle.scores.metrics import METRICS, parse_metrics
+from weak_disentangle.scores.metrics import boosting
+from weak_disentangle.scores.metrics.boosting import boost
+from weak_disentangle.scores.metrics.classifiers import area_under_roc
+from weak_disentangle.scores.metrics.infomec import neighbour_information
+from weak_disentangle.scores.metrics.information import discretize, mutual_information
+from weak_disentangle.scores.metrics.standard import METRICS, parse_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
 CASES = "disentangled rotated nonlinear_extra missing_duplicate consistent_not_restrictive noise"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.engine import schedule
-from weak_disentangle.engine.roster import DataFacts, list_members
+from weak_disentangle.run.roster import DataFacts, list_members
 from weak_disentangle.settings.fields import flatten, resolve
 from weak_disentangle.theory.supervision import Supervision, format_sets, parse_sets
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from weak_disentangle import files
-from weak_disentangle.data import load, pixels, tfds
+from weak_disentangle.data import load
 from weak_disentangle.data.benchmarks.download import instructions
 from weak_disentangle.data.benchmarks.published import Published, download_dir
+from weak_disentangle.data.builtin.example import write_example
 from weak_disentangle.data.catalog import CATALOG
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.example import write_example
+from weak_disentangle.data.io import pixels, tfds
 from weak_disentangle.data.pairs import evidence, supervision_of
 from weak_disentangle.errors import unknown
 

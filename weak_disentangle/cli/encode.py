@@ -12,7 +12,7 @@ import numpy as np
 
 from weak_disentangle import files
 from weak_disentangle.cli import options
-from weak_disentangle.data.images import prepare_batches
+from weak_disentangle.data.io.images import prepare_batches
 from weak_disentangle.errors import UserError, warn
 
 _BATCH = 1024

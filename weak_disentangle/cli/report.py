@@ -17,7 +17,6 @@ from PIL import Image
 from weak_disentangle import files
 from weak_disentangle.cli import options
 from weak_disentangle.engine.curves import read_curves
-from weak_disentangle.engine.folder import RunFolder
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.methods.registry import METHODS, get_method
@@ -27,6 +26,7 @@ from weak_disentangle.report.choice import choose
 from weak_disentangle.report.page import Chosen
 from weak_disentangle.report.study import Entry, Study
 from weak_disentangle.run import scoring
+from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.saved import Run
 
 MOST_PICTURE_BYTES = 3_000_000

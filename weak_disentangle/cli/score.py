@@ -15,7 +15,7 @@ from weak_disentangle.cli import tables
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores import reading
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.metrics import METRICS, parse_metrics
+from weak_disentangle.scores.metrics.standard import METRICS, parse_metrics
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

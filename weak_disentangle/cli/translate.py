@@ -19,8 +19,8 @@ from etils import epath
 from PIL import Image
 
 from weak_disentangle import files
-from weak_disentangle.data import imagefiles
-from weak_disentangle.data.images import prepare_batches
+from weak_disentangle.data.io import imagefiles
+from weak_disentangle.data.io.images import prepare_batches
 from weak_disentangle.errors import UserError, warn
 
 _BATCH = 256

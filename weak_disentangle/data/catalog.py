@@ -4,12 +4,12 @@ import dataclasses
 import math
 from collections.abc import Callable
 
-from weak_disentangle.data import digits, scene, sprites
 from weak_disentangle.data.benchmarks import published, readers
 from weak_disentangle.data.benchmarks.published import Published
 from weak_disentangle.data.benchmarks.scream import scream
+from weak_disentangle.data.builtin import digits, scene, sprites
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.source import NUISANCE_LATENTS, Request
+from weak_disentangle.data.io.source import NUISANCE_LATENTS, Request
 
 
 @dataclasses.dataclass(frozen=True)

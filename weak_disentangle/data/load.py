@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 from weak_disentangle import files
-from weak_disentangle.data import arrayfile, imagefiles, pixels, split, tfds
+from weak_disentangle.data import split
 from weak_disentangle.data.benchmarks import published
 from weak_disentangle.data.catalog import CATALOG, Outline
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.source import Request, decode, fingerprint
+from weak_disentangle.data.io import arrayfile, imagefiles, pixels, tfds
+from weak_disentangle.data.io.source import Request, decode, fingerprint
 from weak_disentangle.errors import UserError, unknown, warn
 
 MAX_IMAGE_SIZE = 1024

@@ -9,8 +9,8 @@ from weak_disentangle.data import load
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import KEPT
 from weak_disentangle.engine.feed import should_stream
-from weak_disentangle.engine.roster import list_members
 from weak_disentangle.run.job import Job, cut, published_facts
+from weak_disentangle.run.roster import list_members
 from weak_disentangle.settings.fields import flatten, resolve
 
 _OTHER_FILES = 2**20  # A member's pictures, curves and scores, about.

@@ -10,13 +10,13 @@ from ml_collections import ConfigDict
 
 from weak_disentangle.data import load
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.source import fingerprint
+from weak_disentangle.data.io.source import fingerprint
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member, as_attributes
-from weak_disentangle.engine.roster import DataFacts, describe, list_members, read_supervision
 from weak_disentangle.errors import warn
 from weak_disentangle.methods.registry import get_method
+from weak_disentangle.run.roster import DataFacts, describe, list_members, read_supervision
 from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from weak_disentangle.data.images import prepare_batches
+from weak_disentangle.data.io.images import prepare_batches
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape
 from weak_disentangle.engine.program import state_template

@@ -10,7 +10,7 @@ from typing import Any
 from etils import epath
 
 from weak_disentangle import files
-from weak_disentangle.engine.folder import FORMAT, RunFolder
+from weak_disentangle.run.folder import FORMAT, RunFolder
 from weak_disentangle.run.scoring import PROPERTIES, Scores
 from weak_disentangle.scores.score import undefined
 from weak_disentangle.theory.supervision import KINDS, format_sets

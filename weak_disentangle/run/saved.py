@@ -11,15 +11,15 @@ from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import read_curves
-from weak_disentangle.engine.folder import RunFolder
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.run import results, scoring
+from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import content_of, load_data
 from weak_disentangle.run.model import Model
 from weak_disentangle.scores.generator import score_generator
-from weak_disentangle.scores.metrics import Protocol, parse_metrics
+from weak_disentangle.scores.metrics.standard import Protocol, parse_metrics
 from weak_disentangle.settings.fields import resolve
 from weak_disentangle.theory.supervision import parse_sets
 

@@ -12,13 +12,13 @@ from weak_disentangle import files
 from weak_disentangle.engine import hosts, interrupts, runtime, schedule
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import Curves
-from weak_disentangle.engine.folder import RunFolder
 from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program, initial_state
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run import results, scoring
 from weak_disentangle.run.dry_run import count
+from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model, restore
 from weak_disentangle.run.progress import Progress, state_guarantees

@@ -8,7 +8,7 @@ import numpy as np
 from weak_disentangle.data.dataset import UNKNOWN
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.scores.codes import standardizer, varies
-from weak_disentangle.scores.information import discretize, entropies, mutual_information
+from weak_disentangle.scores.metrics.information import discretize, entropies, mutual_information
 from weak_disentangle.scores.table import FactorTable
 
 SPARE = -1

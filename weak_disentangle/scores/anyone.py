@@ -12,7 +12,7 @@ from weak_disentangle.scores.codes import Encode, as_codes, check_codes, lookup_
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.encoder import score_dataset, score_table
 from weak_disentangle.scores.factors import factor_table
-from weak_disentangle.scores.metrics import Protocol, parse_metrics
+from weak_disentangle.scores.metrics.standard import Protocol, parse_metrics
 from weak_disentangle.theory.supervision import FactorSet, parse_factor, parse_sets
 
 Sets = str | Sequence[Sequence[int | str]]

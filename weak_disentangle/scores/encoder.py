@@ -10,8 +10,8 @@ from weak_disentangle.errors import UserError, warn
 from weak_disentangle.scores import align, consistency, pairs, ranking
 from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardizer, varies
 from weak_disentangle.scores.consistency import Measure
-from weak_disentangle.scores.interventions import PRUNED_BELOW
-from weak_disentangle.scores.metrics import (
+from weak_disentangle.scores.metrics.interventions import PRUNED_BELOW
+from weak_disentangle.scores.metrics.standard import (
     METRICS,
     QUICK_METRICS,
     RANKING,

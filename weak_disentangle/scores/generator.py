@@ -10,8 +10,8 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.scores import align, consistency
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes
 from weak_disentangle.scores.encoder import check_sets, score_dataset
-from weak_disentangle.scores.information import discretize
-from weak_disentangle.scores.metrics import Protocol
+from weak_disentangle.scores.metrics.information import discretize
+from weak_disentangle.scores.metrics.standard import Protocol
 from weak_disentangle.scores.oracle import fit_predictor
 from weak_disentangle.scores.score import Score, Undefined
 from weak_disentangle.scores.table import FactorTable, table_of

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data import csvfile
+from weak_disentangle.data.io import csvfile
 from weak_disentangle.errors import UserError, warn
 
 MAX_BYTES = 2 << 30  # Of one array, unpacked.

@@ -10,7 +10,7 @@ from weak_disentangle.errors import UserError, warn
 from weak_disentangle.scores import align, consistency, pairs, ranking
 from weak_disentangle.scores.codes import Encode
 from weak_disentangle.scores.encoder import encodings
-from weak_disentangle.scores.metrics import Protocol
+from weak_disentangle.scores.metrics.standard import Protocol
 from weak_disentangle.scores.score import Score, average, score, undefined
 from weak_disentangle.scores.table import table_of
 from weak_disentangle.theory.supervision import FactorSet

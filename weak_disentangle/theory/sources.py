@@ -17,8 +17,8 @@ from weak_disentangle.theory.supervision import Supervision
 if TYPE_CHECKING:
     import numpy as np
 
-    from weak_disentangle.data.csvfile import Table
     from weak_disentangle.data.dataset import Dataset
+    from weak_disentangle.data.io.csvfile import Table
 
 MAX_FACTORS = 1000
 _LIST_COLUMNS = ("relation", "factor", "image")  # Any of these marks a CSV of pairs or of labels.
@@ -108,7 +108,7 @@ def _check_names(given: Iterable[str]) -> tuple[str, ...]:
 def _read_csv(path: str) -> "Table | None":
     if Path(path).suffix.casefold() not in (".csv", ".tsv", ".txt", ".tab"):
         return None
-    from weak_disentangle.data.csvfile import read_table
+    from weak_disentangle.data.io.csvfile import read_table
 
     return read_table(path, expect=_LIST_COLUMNS, lenient=True)
 
@@ -116,7 +116,7 @@ def _read_csv(path: str) -> "Table | None":
 def _csv_classes(csv: "Table", names: Sequence[str]) -> "np.ndarray":
     import numpy as np
 
-    from weak_disentangle.data.csvfile import MISSING, refuse
+    from weak_disentangle.data.io.csvfile import MISSING, refuse
 
     refuse(csv.path, csv.problems)
     kept = [i for i in range(len(csv.header)) if i != csv.find("image")]

@@ -12,7 +12,7 @@ import filelock
 from PIL import Image
 
 from weak_disentangle import __version__
-from weak_disentangle.data.arrayfile import reading
+from weak_disentangle.data.io.arrayfile import reading
 from weak_disentangle.errors import UserError
 
 _TIMEOUT = 20  # Seconds of silence.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from weak_disentangle import files
-from weak_disentangle.data import arrays, tfds
 from weak_disentangle.data.benchmarks import readers
 from weak_disentangle.data.benchmarks.download import Remote, download
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.source import Request, Source, decode
+from weak_disentangle.data.io import arrays, tfds
+from weak_disentangle.data.io.source import Request, Source, decode
 from weak_disentangle.errors import UserError
 
 

@@ -12,9 +12,9 @@ from typing import IO
 
 import numpy as np
 
-from weak_disentangle.data import scene
-from weak_disentangle.data.arrayfile import ArrayFile, reading
-from weak_disentangle.data.source import Source, grid_factors, to_classes
+from weak_disentangle.data.builtin import scene
+from weak_disentangle.data.io.arrayfile import ArrayFile, reading
+from weak_disentangle.data.io.source import Source, grid_factors, to_classes
 from weak_disentangle.errors import UserError
 
 SHAPES3D = scene.FACTOR_NAMES

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from weak_disentangle.data.arrayfile import reading
 from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.source import NUISANCE_LATENTS, fingerprint
+from weak_disentangle.data.io.arrayfile import reading
+from weak_disentangle.data.io.source import NUISANCE_LATENTS, fingerprint
 from weak_disentangle.errors import UserError
 
 

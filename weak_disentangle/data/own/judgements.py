@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset, Pairs
-from weak_disentangle.data.imagefiles import fold
+from weak_disentangle.data.io.imagefiles import fold
 from weak_disentangle.data.own.rows import CHANGE, GREATER, LESS, SHARE, PairRows
 from weak_disentangle.data.pairs import evidence
 from weak_disentangle.errors import warn

@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 
-from weak_disentangle.data import imagefiles
-from weak_disentangle.data.csvfile import Problem, Table
-from weak_disentangle.data.imagefiles import fold
+from weak_disentangle.data.io import imagefiles
+from weak_disentangle.data.io.csvfile import Problem, Table
+from weak_disentangle.data.io.imagefiles import fold
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
 

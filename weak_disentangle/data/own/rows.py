@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from weak_disentangle.data.csvfile import MISSING, Problem, Table
-from weak_disentangle.data.imagefiles import fold, natural_order
+from weak_disentangle.data.io.csvfile import MISSING, Problem, Table
+from weak_disentangle.data.io.imagefiles import fold, natural_order
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.errors import UserError, unknown, warn
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from weak_disentangle.data import csvfile, imagefiles
-from weak_disentangle.data.csvfile import Problem, Table
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.imagefiles import fold, natural_order
+from weak_disentangle.data.io import csvfile, imagefiles
+from weak_disentangle.data.io.csvfile import Problem, Table
+from weak_disentangle.data.io.imagefiles import fold, natural_order
+from weak_disentangle.data.io.source import MAX_FACTORS, Request, decode, fingerprint, to_classes
 from weak_disentangle.data.own import judgements, rows
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.data.own.rows import LabelRows, PairRows
-from weak_disentangle.data.source import MAX_FACTORS, Request, decode, fingerprint, to_classes
 from weak_disentangle.errors import UserError, warn
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data import banana, load, samples
+from weak_disentangle.data import load
+from weak_disentangle.data.builtin import banana
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.io import samples
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.methods.base import Config
 

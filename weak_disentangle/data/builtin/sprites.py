@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.source import grid_factors
+from weak_disentangle.data.io.source import grid_factors
 
 FACTOR_NAMES = ("shape", "scale", "x", "y")
 SIZES = (3, 6, 16, 16)

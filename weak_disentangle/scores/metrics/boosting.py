@@ -13,7 +13,7 @@ import joblib
 import numba
 import numpy as np
 
-from weak_disentangle.scores.classifiers import merge_repeats
+from weak_disentangle.scores.metrics.classifiers import merge_repeats
 
 ROUNDS, DEPTH, RATE = 100, 3, 0.1
 _NODES = 2 ** (DEPTH + 1)  # Numbered as a heap: the root is 1, and node i has 2i and 2i + 1.

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.classifiers import fit_logistic, merge_repeats
 from weak_disentangle.scores.codes import standardizer, varies
-from weak_disentangle.scores.information import entropies, mutual_information
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics.classifiers import fit_logistic, merge_repeats
+from weak_disentangle.scores.metrics.information import entropies, mutual_information
+from weak_disentangle.scores.metrics.sampling import Sampler
 from weak_disentangle.scores.score import Undefined
 
 NEIGHBOURS = 10

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.scores.codes import row_keys, standardizer
-from weak_disentangle.scores.information import top_gap
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics.information import top_gap
+from weak_disentangle.scores.metrics.sampling import Sampler
 
 
 def explicitness(sampler: Sampler) -> dict[str, float]:

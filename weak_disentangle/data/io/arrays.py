@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from weak_disentangle.data.arrayfile import ArrayFile, slabs
 from weak_disentangle.data.benchmarks import readers
-from weak_disentangle.data.source import (
+from weak_disentangle.data.io.arrayfile import ArrayFile, slabs
+from weak_disentangle.data.io.source import (
     MAX_FACTORS,
     NUISANCE_LATENTS,
     Source,

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.errors import UserError, unknown, warn
-from weak_disentangle.scores import classifiers, dci, infomec, information, interventions
 from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics import classifiers, dci, infomec, information, interventions
+from weak_disentangle.scores.metrics.sampling import Sampler
 from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
 from weak_disentangle.scores.table import FactorTable
 

@@ -18,8 +18,8 @@ from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from weak_disentangle import files
-from weak_disentangle.data import cache, pixels
-from weak_disentangle.data.source import Source
+from weak_disentangle.data.io import cache, pixels
+from weak_disentangle.data.io.source import Source
 from weak_disentangle.errors import UserError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif")

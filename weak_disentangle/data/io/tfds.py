@@ -15,11 +15,11 @@ from typing import Any
 import google_crc32c
 import numpy as np
 
-from weak_disentangle.data import imagefiles, pixels
-from weak_disentangle.data.arrayfile import reading
 from weak_disentangle.data.benchmarks import readers
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.source import NUISANCE_LATENTS, Request, Source, decode, to_classes
+from weak_disentangle.data.io import imagefiles, pixels
+from weak_disentangle.data.io.arrayfile import reading
+from weak_disentangle.data.io.source import NUISANCE_LATENTS, Request, Source, decode, to_classes
 from weak_disentangle.errors import UserError, unknown
 
 # Each builder's label features in grid order, and the factor each is. None is nuisance.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data import arrayfile, arrays, imagefiles, pixels
-from weak_disentangle.data.source import Source
+from weak_disentangle.data.io import arrayfile, arrays, imagefiles, pixels
+from weak_disentangle.data.io.source import Source
 from weak_disentangle.errors import UserError
 
 ImagesOrPath = np.ndarray | str | os.PathLike[str]

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from weak_disentangle import files
-from weak_disentangle.data import scene
+from weak_disentangle.data.builtin import scene
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.errors import UserError
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import Sampler
 from weak_disentangle.scores.score import Undefined
 
 BINS = 20

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from weak_disentangle.data import pixels
 from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.source import NUISANCE_LATENTS, fingerprint
+from weak_disentangle.data.io import pixels
+from weak_disentangle.data.io.source import NUISANCE_LATENTS, fingerprint
 
 FACTOR_NAMES, SIZES, COUNT, SHAPE = ("digit",), (10,), 1797, (8, 8, 1)
 

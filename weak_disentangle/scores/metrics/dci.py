@@ -3,12 +3,14 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import Sampler
 from weak_disentangle.scores.score import Undefined
 
 
 def dci(sampler: Sampler) -> dict[str, float | Undefined]:
-    from weak_disentangle.scores.boosting import boost  # Numba loads only when it is needed.
+    from weak_disentangle.scores.metrics.boosting import (
+        boost,  # Numba loads only when it is needed.
+    )
 
     train, test = sampler.split()
     fits = [boost(train.codes, labels, test.codes, sampler.rng) for labels in train.factors.T]

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from weak_disentangle.data.groups import Groups, pair_rows
-from weak_disentangle.scores.classifiers import fit_logistic
 from weak_disentangle.scores.codes import varies
-from weak_disentangle.scores.information import discretize
-from weak_disentangle.scores.sampling import Sampler
+from weak_disentangle.scores.metrics.classifiers import fit_logistic
+from weak_disentangle.scores.metrics.information import discretize
+from weak_disentangle.scores.metrics.sampling import Sampler
 from weak_disentangle.scores.score import Undefined
 
 BATCH = 64

@@ -14,8 +14,8 @@ import numpy as np
 from tqdm import tqdm
 
 from weak_disentangle import files
-from weak_disentangle.data import cache, pixels
 from weak_disentangle.data.dataset import UNKNOWN, Dataset, Images
+from weak_disentangle.data.io import cache, pixels
 from weak_disentangle.errors import UserError
 
 NUISANCE_LATENTS = 2  # For images that vary in more than their factors, as in the paper's code.

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weak_disentangle.data.csvlayout import Layout, find_layout, is_remark, reader
+from weak_disentangle.data.io.csvlayout import Layout, find_layout, is_remark, reader
 from weak_disentangle.errors import UserError, unknown
 
 MAX_BYTES = 2 << 30

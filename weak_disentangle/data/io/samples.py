@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from weak_disentangle.data import arrayfile, load
+from weak_disentangle.data import load
+from weak_disentangle.data.io import arrayfile
 from weak_disentangle.errors import UserError
 
 MAX_WIDTH, MAX_NUMBERS = 256, 2**27
@@ -19,7 +20,7 @@ def holds_vectors(source: str) -> bool:
     if path.is_file() and path.suffix.lower() in arrayfile.SUFFIXES:
         return all(len(shape) < 3 for shape in arrayfile.ArrayFile(path).shapes.values())
     if path.is_file() and path.suffix.lower() in _TABLES:
-        from weak_disentangle.data.csvfile import read_table  # Arrow is slow to import.
+        from weak_disentangle.data.io.csvfile import read_table  # Arrow is slow to import.
 
         table = read_table(path)  # A CSV of labels or of pairs lists image files.
         listed = table.find("image", "relation")
@@ -44,7 +45,7 @@ def read_samples(source: str) -> np.ndarray:
 
 
 def _read_table(path: Path) -> np.ndarray:
-    from weak_disentangle.data.csvfile import read_table
+    from weak_disentangle.data.io.csvfile import read_table
 
     table = read_table(path)
     _check_size(path, (len(table), len(table.header)))

@@ -1,0 +1,1 @@
+"""Files in, arrays out: tables, array files, images, TFDS and the cache."""
