@@ -44,8 +44,8 @@ def test_networks_adapt_to_the_image_and_keep_float32_weights(size, channels):
     )
     assert (x.shape, x.dtype) == ((2, 3, *shape), jnp.bfloat16)
     assert {leaf.dtype for leaf in jax.tree.leaves(variables)} == {np.dtype("float32")}
-    (mean, _), _ = jax.eval_shape(Encoder(style, 5).init_with_output, KEY, x)
-    assert (mean.shape, mean.dtype) == ((2, 3, 5), jnp.float32)
+    (mean, _), _ = jax.eval_shape(Encoder(style, 5).init_with_output, KEY, jnp.zeros((3, *shape)))
+    assert (mean.shape, mean.dtype) == ((3, 5), jnp.float32)
 
 
 @pytest.mark.parametrize(("layer", "fan_in"), [(Conv, 16 * 24), (ConvTranspose, 16 * 40)])

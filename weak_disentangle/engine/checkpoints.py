@@ -44,15 +44,18 @@ class Checkpoints:
     def save(self, step: int, state: Any) -> None:
         final = self.folder / str(step)
         remote = files.is_remote(final)
+        arrays = {_name(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(state)}
+        # Orbax refuses an empty array, so the manifest holds its shape and type.
+        empty = {name: (x.shape, x.dtype.name) for name, x in arrays.items() if not x.size}
         # Orbax only ever sees a local disk, so that a bucket needs nothing but whole-file writes.
         draft = epath.Path(tempfile.mkdtemp()) if remote else self.folder / "draft"
         try:
             _remove(draft)
             draft.mkdir(parents=True)
             with _checkpointer() as checkpointer:
-                checkpointer.save(draft / "state", _by_name(state))
+                checkpointer.save(draft / "state", {k: x for k, x in arrays.items() if x.size})
             sums = _checksums(draft)
-            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": sums})
+            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": sums, "empty": empty})
             _remove(final)
             if remote:  # With no atomic rename, the manifest alone marks the end of a save.
                 _copy([*sums, _MANIFEST], draft, final)
@@ -72,10 +75,16 @@ class Checkpoints:
         for other in older[KEPT - 1 :] + damaged:
             self._discard(other)
 
-    def restore(self, step: int, template: Any) -> Any:
-        """The state at `step`, as NumPy arrays in the structure of `template`."""
+    def restore(self, step: int, template: Any = None) -> Any:
+        """The state at `step`, as NumPy arrays in the structure of `template`.
+
+        With no template it is a flat dict by dotted name, so a flat dict comes back as it was.
+        """
         with _on_local_disk(self.folder / str(step)) as folder, _checkpointer() as checkpointer:
             saved = checkpointer.restore(folder / "state")
+        if template is None:
+            empty = files.read_json(self.folder / str(step) / _MANIFEST).get("empty", {})
+            return saved | {name: np.zeros(*like) for name, like in empty.items()}
         wanted, structure = jax.tree.flatten_with_path(template)
         if any(np.shape(saved.get(_name(path), "")) != x.shape for path, x in wanted if x.size):
             raise UserError(f"The checkpoint in {self.folder} does not fit its method's networks.")
@@ -138,11 +147,6 @@ def _copy(names: Iterable[str], source: epath.Path, target: epath.Path) -> None:
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
-
-
-def _by_name(state: Any) -> dict[str, np.ndarray]:
-    leaves = jax.tree.leaves_with_path(state)
-    return {_name(path): np.asarray(x) for path, x in leaves if x.size}  # Orbax refuses empty ones.
 
 
 def _checksums(folder: epath.Path, prefix: str = "") -> dict[str, int]:

@@ -46,10 +46,12 @@ class Guided(Gan):
         kind = "match" if "match" in real else self.task.kinds[-1]
         x = real[kind].x[:1]
         if kind == "match":
-            both, _ = self.encoder.apply(state.encoder.variables, real[kind].x)
+            both, _ = self.encoder.apply(state.encoder.variables, jnp.concatenate(real[kind].x))
+            both = both.reshape(2, -1, both.shape[-1])
             codes = guidance.borrow_shared(both, real[kind].mask, self.task.latent_owners)[None]
         else:
-            codes, _ = self.encoder.apply(state.encoder.variables, x)
+            codes, _ = self.encoder.apply(state.encoder.variables, x[0])
+            codes = codes[None]
         # A discrete factor's codes lie in clusters. Jitter makes the generator fill the gaps.
         again, _ = state.generator.forward(self.generator, params, codes + 0.05 * z[kind].x[:1])
         return self.config.guided.reconstruction * jnp.square(again - x).mean()

@@ -1,20 +1,18 @@
 """One discriminator per kind of supervision (tables 3 to 5). Each returns (B,) logits."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from weak_disentangle.networks.body import HIDDEN, Body, Hidden
-from weak_disentangle.networks.layers import Dense, Style
+from weak_disentangle.networks.layers import Dense, Flag, Style
 
 
 class _Discriminator(nn.Module):
     style: Style
     width: int
     extra_dense: bool
-    head_bias: Any  # May be traced.
+    head_bias: Flag
 
     def body(self, x: jax.Array) -> jax.Array:
         return Body(self.style, self.width, self.extra_dense)(x)
@@ -55,7 +53,9 @@ class MatchDiscriminator(_Discriminator):
 class RankDiscriminator(_Discriminator):
     """Judges a pair x (2, B, H, W, C) with its order y (B, K): ±1 if ranked, else 0."""
 
-    ranked: Any  # (K,) bool, which may be traced: the head has a column for each ranked factor.
+    ranked: (
+        jax.Array
+    )  # (K,) bool, which may be traced: the head has a column for each ranked factor.
 
     @nn.compact
     def __call__(self, x: jax.Array, y: jax.Array) -> jax.Array:

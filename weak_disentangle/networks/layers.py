@@ -1,20 +1,25 @@
 """Layers whose initialisation is data, so that one vmapped program serves the paper's grid."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 
 from weak_disentangle.networks.convolution import convolve, convolve_transposed
+
+# Settings that are traced when members that differ in them share a program. No `if` on these.
+Scalar = float | jax.Array
+Flag = bool | jax.Array
 
 
 class Style(NamedTuple):
     """What all the layers of a model have in common."""
 
     convolutional: bool = True
-    pytorch_init: Any = False  # May be traced. False is Keras's: Glorot uniform, zero bias.
-    dtype: Any = jnp.float32  # Of activations and products. Weights are always float32.
+    pytorch_init: Flag = False  # False is Keras's: Glorot uniform, zero bias.
+    dtype: DTypeLike = jnp.float32  # Of activations and products. Weights are always float32.
 
 
 def leaky_relu(x: jax.Array) -> jax.Array:
@@ -28,9 +33,9 @@ class _Affine(nn.Module):
     init_gain: float = 1.0
 
     def weights(
-        self, shape: tuple[int, ...], fan_in: Any, fan_out: Any
+        self, shape: tuple[int, ...], fan_in: int, fan_out: Scalar
     ) -> tuple[jax.Array, jax.Array]:
-        def uniform(key: jax.Array, shape: tuple[int, ...], keras_limit: Any) -> jax.Array:
+        def uniform(key: jax.Array, shape: tuple[int, ...], keras_limit: Scalar) -> jax.Array:
             limit = jnp.where(self.style.pytorch_init, fan_in**-0.5, keras_limit)
             return self.init_gain * limit * jax.random.uniform(key, shape, minval=-1.0)
 
@@ -65,8 +70,8 @@ class Dense(_Affine):
     says which columns exist, and `biased` whether the bias does.
     """
 
-    outputs: Any = None
-    biased: Any = True
+    outputs: jax.Array | None = None
+    biased: Flag = True
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -74,9 +79,9 @@ class Dense(_Affine):
         fan_out = self.features if self.outputs is None else self.outputs.sum()
         kernel, bias = self.weights((fan_in, self.features), fan_in, fan_out)
         if self.outputs is not None:
-            kernel, bias = kernel * self.outputs[None], bias * self.outputs
+            kernel, bias = jnp.where(self.outputs, kernel, 0), jnp.where(self.outputs, bias, 0)
         y = x.reshape(-1, fan_in).astype(self.style.dtype) @ self.normalised(kernel)
-        return (y + (bias * self.biased).astype(y.dtype)).reshape(*x.shape[:-1], -1)
+        return (y + jnp.where(self.biased, bias, 0).astype(y.dtype)).reshape(*x.shape[:-1], -1)
 
 
 class Conv(_Affine):
