@@ -1,0 +1,75 @@
+"""What run.json and scores.json hold. docs/runs.md describes both."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from weak_disentangle.scores.score import Score
+
+Setting = str | int | float | bool | None  # The value of a config field.
+Property = Literal["consistency", "restrictiveness"]
+PROPERTIES: tuple[Property, ...] = ("consistency", "restrictiveness")
+
+
+class DataRecord(TypedDict):
+    name: str
+    fingerprint: str
+    sources: dict[str, str | None]  # By config field: a data set's name, or an absolute path.
+    factor_names: list[str]
+    sizes: list[int]
+    images: int
+    image_shape: list[int]
+    nuisance: bool
+
+
+class MemberRecord(TypedDict):
+    id: str
+    settings: dict[str, Setting]  # What the sweep sets.
+    fields: dict[str, Setting]  # Its whole config, less what is the same for the run.
+    supervision: dict[str, Any]  # The fields of a `Supervision`,
+    task: dict[str, Any]  # and of a `Task`.
+
+
+class RunRecord(TypedDict):
+    format: int
+    name: str
+    config: dict[str, Any]
+    data: DataRecord
+    versions: list[dict[str, str]]
+    members: list[MemberRecord]
+
+
+class Check(TypedDict):
+    """One guarantee of the calculus, beside the score that was reached."""
+
+    score: Property
+    factor: int
+    value: float | None
+    untrained: float | None
+    reached: bool | None
+
+
+class Checks(TypedDict):
+    threshold: float
+    checks: list[Check]
+
+
+class MemberScores(TypedDict):
+    id: str
+    seed: int
+    settings: dict[str, Setting]
+    method: str
+    supervision: dict[str, list[list[int]]]
+    status: str  # "running", "finished" or "diverged"
+    step: int
+    consistency: list[Score]
+    restrictiveness: list[Score]
+    metrics: dict[str, Score]
+    guarantees: Checks | None
+    ranking_accuracy: NotRequired[list[Score]]
+    owners: NotRequired[list[int]]
+    generator: NotRequired[dict[str, list[Score]]]
+
+
+class RunScores(TypedDict):
+    format: int
+    factors: list[str]
+    models: list[MemberScores]
