@@ -15,7 +15,28 @@ from weak_disentangle.cli import tables
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores import reading
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.metrics.standard import METRICS, parse_metrics
+from weak_disentangle.scores.protocol import METRICS, Protocol, parse_metrics
+
+_PROTOCOL_HELP = {
+    "samples": "pairs for each consistency or restrictiveness",
+    "train_points": "points to fit one run of a metric",
+    "test_points": "points to test one run of a metric",
+    "bins": "bins, of equal count, for a continuous factor",
+    "standardize": "give each code mean 0 and deviation 1 first",
+    "seed": "of the scores' own draws",
+}
+
+
+def add_protocol(parser: argparse.ArgumentParser, *fields: str) -> None:
+    """A flag for each of these fields of the scoring protocol."""
+    for name in fields:
+        default, text = getattr(Protocol, name), _PROTOCOL_HELP[name]
+        if isinstance(default, bool):
+            parser.add_argument(f"--{name}", action="store_true", help=text)
+        else:
+            parser.add_argument(
+                f"--{name}", type=int, default=default, help=f"{text} (default {default})"
+            )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,16 +56,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"all (default), quick, none, or some of: dci, infomec, {', '.join(METRICS)}",
     )
     add("--sets", default="", help="sets of factors to score too, such as 0+1/size+shape")
-    add("--train_points", type=int, default=10_000, help="per run of a metric (default 10000)")
-    add("--test_points", type=int, default=5_000, help="per run of a metric (default 5000)")
-    add("--bins", type=int, default=20, help="for a continuous factor, of equal count (default 20)")
-    add("--standardize", action="store_true", help="scale each code to mean 0 and deviation 1")
+    add_protocol(parser, "train_points", "test_points", "bins", "standardize", "seed")
     add(
         "--no_intervals",
         action="store_true",
         help="run each metric once, with no interval, chance or ceiling: about 5 times quicker",
     )
-    add("--seed", type=int, default=0, help="of the metrics' draws (default 0)")
     add("--json", action="store_true", help="print one JSON object")
 
 

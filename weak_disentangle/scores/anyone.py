@@ -12,7 +12,7 @@ from weak_disentangle.scores.codes import Encode, as_codes, check_codes, lookup_
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.encoder import score_dataset, score_table
 from weak_disentangle.scores.factors import factor_table
-from weak_disentangle.scores.metrics.standard import Protocol, parse_metrics
+from weak_disentangle.scores.protocol import Protocol, parse_metrics
 from weak_disentangle.theory.supervision import FactorSet, parse_factor, parse_sets
 
 Sets = str | Sequence[Sequence[int | str]]
@@ -27,12 +27,12 @@ def score_codes(
     align: str | Sequence[int] = "best",
     metrics: str | Iterable[str] = "all",
     sets: Sets = (),
-    train_points: int = 10_000,
-    test_points: int = 5_000,
-    bins: int = 20,
+    train_points: int = Protocol.train_points,
+    test_points: int = Protocol.test_points,
+    bins: int = Protocol.bins,
     standardize: bool = False,
     intervals: bool = True,
-    seed: int = 0,
+    seed: int = Protocol.seed,
     progress: Callable[[str], Any] | None = None,
 ) -> dict[str, Any]:
     """Scores codes against the true factors of the same images, and returns strict JSON.
@@ -51,8 +51,6 @@ def score_codes(
       intervals: if False, run each standard metric once, with no interval, chance or ceiling.
       progress: called with each metric's name as it starts.
     """
-    sizes = train_points, train_points, test_points
-    protocol = Protocol(parse_metrics(metrics), *sizes, seed, intervals, standardize, progress)
     codes = check_codes(codes)
     if codes.size > MAX_NUMBERS:
         raise UserError(
@@ -68,8 +66,18 @@ def score_codes(
         raise UserError(
             f"{len(table)} rows are too few to score. Give at least {MIN_ROWS}, or a complete grid."
         )
-    lookup, chosen = lookup_in(np.ascontiguousarray(codes)), _index_sets(sets, table.names)
-    result = score_table(table, (lookup, lookup), align, protocol, chosen, enumerate_pairs=True)
+    protocol = Protocol(
+        parse_metrics(metrics),
+        sets=_index_sets(sets, table.names),
+        train_points=train_points,
+        test_points=test_points,
+        bins=bins,
+        standardize=standardize,
+        intervals=intervals,
+        seed=seed,
+    )
+    lookup = lookup_in(np.ascontiguousarray(codes))
+    result = score_table(table, (lookup, lookup), align, protocol, progress, enumerate_pairs=True)
     about = {"rows": len(table), "grid": table.is_grid, "binned": binned}
     return _named(table.names, result) | about
 
@@ -85,12 +93,12 @@ def score_encoder(
     align: str | Sequence[int] = "best",
     metrics: str | Iterable[str] = "all",
     sets: Sets = (),
-    samples: int = 10_000,
-    train_points: int = 10_000,
-    test_points: int = 5_000,
+    samples: int = Protocol.samples,
+    train_points: int = Protocol.train_points,
+    test_points: int = Protocol.test_points,
     standardize: bool = False,
     intervals: bool = True,
-    seed: int = 0,
+    seed: int = Protocol.seed,
     progress: Callable[[str], Any] | None = None,
 ) -> dict[str, Any]:
     """Scores an encoder from any framework on a data set, and returns strict JSON.

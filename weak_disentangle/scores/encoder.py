@@ -1,6 +1,7 @@
 """Encoder-based scores: the data's own (p*, g*), followed by a learned encoder e."""
 
-from collections.abc import Callable, Iterable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ from weak_disentangle.scores import align, consistency, pairs, ranking
 from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardizer, varies
 from weak_disentangle.scores.consistency import Measure
 from weak_disentangle.scores.metrics.interventions import PRUNED_BELOW
-from weak_disentangle.scores.metrics.standard import (
+from weak_disentangle.scores.metrics.standard import SCALE_DEPENDENT, Progress, standard_metrics
+from weak_disentangle.scores.protocol import (
     METRICS,
     QUICK_METRICS,
     RANKING,
-    SCALE_DEPENDENT,
     Protocol,
     parse_metrics,
-    standard_metrics,
 )
 from weak_disentangle.scores.score import Score, Undefined, undefined
 from weak_disentangle.scores.table import FactorTable, table_of
@@ -31,16 +31,10 @@ def score_dataset(
     encode: Encode,
     dataset: Dataset,
     owners: Sequence[int] | str | None,
+    protocol: Protocol = Protocol(),  # noqa: B008
     *,
-    metrics: str | Iterable[str] = QUICK_METRICS,
-    sets: Sequence[FactorSet] = (),
-    samples: int = 10_000,
-    train_points: int = 10_000,
-    test_points: int = 5_000,
-    seed: int = 0,
-    intervals: bool = True,
-    standardize: bool = False,
-    progress: Callable[[str], Any] | None = None,
+    progress: Progress | None = None,
+    **changes: Any,
 ) -> dict[str, Any]:
     """Scores `encode` on the held-out images of `dataset`, or on all if none are held out.
 
@@ -49,10 +43,10 @@ def score_dataset(
     Returns strict JSON: `consistency` and `restrictiveness` per factor, `sets`, `metrics`,
     `owners`, `unmatched`, and `ranking_accuracy` per factor if that metric is chosen.
     """
-    sizes = samples, train_points, test_points
-    protocol = Protocol(parse_metrics(metrics), *sizes, seed, intervals, standardize, progress)
-    lookups = encodings(encode, dataset, seed)
-    return score_table(table_of(dataset), lookups, owners, protocol, sets, dataset=dataset)
+    protocol = dataclasses.replace(protocol, **changes)
+    protocol = dataclasses.replace(protocol, metrics=parse_metrics(protocol.metrics))
+    lookups = encodings(encode, dataset, protocol.seed)
+    return score_table(table_of(dataset), lookups, owners, protocol, progress, dataset=dataset)
 
 
 def encodings(encode: Encode, dataset: Dataset, seed: int) -> tuple[Lookup, Lookup]:
@@ -67,13 +61,13 @@ def score_table(
     lookups: tuple[Lookup, Lookup],
     owners: Sequence[int] | str | None,
     protocol: Protocol,
-    sets: Sequence[FactorSet],
+    progress: Progress | None,
     *,
     dataset: Dataset | None = None,
     enumerate_pairs: bool = False,
 ) -> dict[str, Any]:
     """Every score, from the labels in `table` and else from any pairs that `dataset` lists."""
-    count, sets = len(table.names), check_sets(sets, len(table.names))
+    count, sets = len(table.names), check_sets(protocol.sets, len(table.names))
     probe = _probe(table, protocol)
     probed = lookups[0](table.rows[probe] if len(table) else probe)
     if protocol.standardize:
@@ -100,12 +94,13 @@ def score_table(
         sets = tuple(dict.fromkeys([*sets, *(s for _, s in listed if len(s) > 1)]))
 
     result = consistency.tabulate(c, r, count, sets)
-    result["metrics"] = standard_metrics(table, codes, protocol)
+    result["metrics"] = standard_metrics(table, codes, protocol, progress)
     if RANKING in protocol.metrics:
         result[RANKING] = [_rank(k, table, dataset, codes, owners, protocol) for k in range(count)]
         result["metrics"][RANKING] = ranking.overall(result[RANKING])
     result["owners"] = list(owners)
     result["unmatched"] = align.leaks(probed, table.factors[probe], owners) if table.varying else []
+    result["protocol"] = protocol.record()
     return result
 
 

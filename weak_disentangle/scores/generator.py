@@ -11,8 +11,8 @@ from weak_disentangle.scores import align, consistency
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes
 from weak_disentangle.scores.encoder import check_sets, score_dataset
 from weak_disentangle.scores.metrics.information import discretize
-from weak_disentangle.scores.metrics.standard import Protocol
 from weak_disentangle.scores.oracle import fit_predictor
+from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import Score, Undefined
 from weak_disentangle.scores.table import FactorTable, table_of
 from weak_disentangle.theory.supervision import FactorSet
@@ -28,8 +28,8 @@ def score_generator(
     *,
     oracle: Encode | None = None,
     sets: Sequence[FactorSet] = (),
-    samples: int = 10_000,
-    seed: int = 0,
+    samples: int = Protocol.samples,
+    seed: int = Protocol.seed,
 ) -> dict[str, Any]:
     """Whether holding z_I fixed holds the factors s_I of the generated image fixed, z ~ N(0, I).
 
@@ -37,7 +37,7 @@ def score_generator(
     for the best match. `oracle` maps images to (n, K) factors. Without one, a predictor is fitted
     to the labels, once per data set. Each ceiling is what the oracle scores on real images.
     """
-    Protocol((), samples, seed=seed)
+    Protocol(samples=samples, seed=seed)
     table, count = table_of(dataset), len(dataset.factor_names)
     sets = check_sets(sets, count)
     given = align.given_owners(latent_owners, len(latent_owners), table)

@@ -2,12 +2,55 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from scipy import special
 
-Score = dict[str, Any]
+from weak_disentangle.scores.protocol import ProtocolRecord
+
+
+class Score(TypedDict):
+    value: float | None
+    low: float | None
+    high: float | None
+    chance: float | None
+    ceiling: float | None
+    why: NotRequired[str]  # If the value is None.
+    exact: NotRequired[bool]  # True if every pair of a complete grid was used.
+    direction: NotRequired[int]  # Of a ranking accuracy: -1 if the code falls as its factor rises.
+    protocol: NotRequired[ProtocolRecord]  # If it was taken earlier, under another protocol.
+
+
+class SetScores(TypedDict):
+    factors: list[int]
+    consistency: Score
+    restrictiveness: Score
+
+
+class Leak(TypedDict):
+    """How much a code that belongs to no factor depends on each of them."""
+
+    code: int
+    constant: bool
+    explained_variance: list[float | None]  # The share of the code's variance, per factor.
+    information: list[float | None]  # The share of each factor's entropy that the code reveals.
+
+
+class FactorScores(TypedDict):
+    """c and r of each factor, and of further index sets."""
+
+    consistency: list[Score]
+    restrictiveness: list[Score]
+    sets: list[SetScores]
+
+
+class EncoderScores(FactorScores):
+    metrics: dict[str, Score]
+    ranking_accuracy: NotRequired[list[Score]]  # Per factor, if that metric was chosen.
+    owners: list[int]  # The factor of each code, or -1.
+    unmatched: list[Leak]
+    protocol: ProtocolRecord
 
 
 class Undefined(Exception):

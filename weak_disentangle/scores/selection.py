@@ -10,7 +10,7 @@ from weak_disentangle.errors import UserError, warn
 from weak_disentangle.scores import align, consistency, pairs, ranking
 from weak_disentangle.scores.codes import Encode
 from weak_disentangle.scores.encoder import encodings
-from weak_disentangle.scores.metrics.standard import Protocol
+from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import Score, average, score, undefined
 from weak_disentangle.scores.table import table_of
 from weak_disentangle.theory.supervision import FactorSet
@@ -27,8 +27,8 @@ def rank_encoders(
     candidates: Mapping[str, Candidate | str],
     dataset: Dataset,
     *,
-    samples: int = 10_000,
-    seed: int = 0,
+    samples: int = Protocol.samples,
+    seed: int = Protocol.seed,
     progress: Callable[[Iterable[str]], Iterable[str]] = iter,
 ) -> dict[str, Any]:
     """Ranks encoders, by id, on the same pairs. Text in place of one says why it is unscored.
@@ -36,7 +36,7 @@ def rank_encoders(
     The criterion is the mean of those that the pairs measure among mean c, mean r, and mean
     ranking accuracy rescaled so that chance is 0. A collapsed code counts 0.
     """
-    Protocol((), samples, seed=seed)
+    Protocol(samples=samples, seed=seed)
     lists, source = selection_pairs(dataset, samples, seed)
     # Matching codes to factors and finding their directions must not use the pairs that score them.
     fitted = {**lists, **pairs.by_set(dataset.split_pairs(held_out=False), _FITTED, seed)}

@@ -2,20 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from weak_disentangle.errors import UserError, unknown, warn
+from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.metrics import classifiers, dci, infomec, information, interventions
 from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.protocol import DCI, METRICS, RANKING, Protocol, parse_metrics  # noqa: F401
 from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
 from weak_disentangle.scores.table import FactorTable
 
 Values = Mapping[str, float | Undefined]
+Progress = Callable[[str], object]  # Told each step of the work as it starts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +28,11 @@ class _Family:
     repeats: int
 
 
-_DCI = ("dci_disentanglement", "dci_completeness", "dci_informativeness")
 _FAMILIES = (
     _Family(interventions.beta_vae, ("beta_vae",), 3),
     _Family(interventions.factor_vae, ("factor_vae",), 4),
     _Family(information.mig, ("mig",), 6),
-    _Family(dci.dci, _DCI, 3),
+    _Family(dci.dci, DCI, 3),
     _Family(information.modularity, ("modularity",), 6),
     _Family(classifiers.explicitness, ("explicitness",), 3),
     _Family(classifiers.sap, ("sap",), 4),
@@ -40,57 +40,13 @@ _FAMILIES = (
     _Family(infomec.info_mc, ("infom", "infoc"), 4),
     _Family(infomec.info_e, ("infoe",), 3),
 )
-RANKING = "ranking_accuracy"
-METRICS = (*(name for family in _FAMILIES for name in family.names), RANKING)
-QUICK_METRICS = ("mig", "modularity", RANKING)
 SCALE_DEPENDENT = ("beta_vae", "factor_vae", "sap")
-_GROUPS = {
-    "all": METRICS,
-    "quick": QUICK_METRICS,
-    "none": (),
-    "dci": _DCI,
-    "infomec": ("infom", "infoc", "infoe"),
-}
-MIN_POINTS, FEW_POINTS, MAX_POINTS = 50, 1000, 1_000_000
+FEW_POINTS = 1000
 
 
-@dataclasses.dataclass(frozen=True)
-class Protocol:
-    """What to compute, and from how many draws."""
-
-    metrics: tuple[str, ...]
-    samples: int = 10_000  # Pairs per consistency or restrictiveness score.
-    train_points: int = 10_000
-    test_points: int = 5_000
-    seed: int = 0
-    intervals: bool = True  # False: one run of each metric, with no chance level or ceiling.
-    standardize: bool = False
-    progress: Callable[[str], Any] | None = None  # Told each metric as it starts.
-
-    def __post_init__(self) -> None:
-        for name in ("train_points", "test_points", "samples"):
-            count = getattr(self, name)
-            if not isinstance(count, int | np.integer) or not MIN_POINTS <= count <= MAX_POINTS:
-                raise UserError(
-                    f"{name} must be a whole number from {MIN_POINTS} to {MAX_POINTS:,}, not "
-                    f"{count}: too few points give meaningless scores, too many exhaust memory."
-                )
-        if not isinstance(self.seed, int | np.integer) or self.seed < 0:
-            raise UserError(f"The seed must be a whole number, 0 or more, not {self.seed}.")
-
-
-def parse_metrics(text: str | Iterable[str]) -> tuple[str, ...]:
-    """Metric names, in their usual order, from "all", "quick", or a list such as "mig,dci"."""
-    chosen: set[str] = set()
-    for word in text.split(",") if isinstance(text, str) else text:
-        name = word.strip().casefold().replace("-", "_")
-        if name and name not in (*_GROUPS, *METRICS):
-            raise unknown("metric", word.strip(), (*METRICS, *_GROUPS))
-        chosen.update(_GROUPS.get(name, [name]))
-    return tuple(name for name in METRICS if name in chosen)
-
-
-def standard_metrics(table: FactorTable, codes: Lookup, protocol: Protocol) -> dict[str, Score]:
+def standard_metrics(
+    table: FactorTable, codes: Lookup, protocol: Protocol, progress: Progress | None
+) -> dict[str, Score]:
     """The chosen metrics that need factor labels. One that is undefined stops no other."""
     names = [name for name in protocol.metrics if name != RANKING]
     if not names:
@@ -101,8 +57,8 @@ def standard_metrics(table: FactorTable, codes: Lookup, protocol: Protocol) -> d
     found: dict[str, Score] = {}
     for family in _FAMILIES:
         if set(family.names) & set(names):
-            if protocol.progress:
-                protocol.progress(family.names[0])
+            if progress:
+                progress(family.names[0])
             found.update(_score_family(family, table.complete, codes, protocol))
     return {name: found[name] for name in names}
 
