@@ -1,9 +1,12 @@
 """Writing files so that a reader, a kill or a full disk never meets half of one."""
 
+import contextlib
 import csv
+import hashlib
 import io
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -25,8 +28,11 @@ def is_remote(path: epath.PathLike) -> bool:
     return "://" in str(path)
 
 
-def write_bytes(path: epath.PathLike, content: bytes) -> None:
-    """Replaces `path`, local or gs://, in one step, making its folder if need be."""
+def write_bytes(path: epath.PathLike, content: bytes, *, durable: bool = False) -> None:
+    """Replaces `path`, local or gs://, in one step, making its folder if need be.
+
+    A `durable` write has reached the disk when this returns, and outlives a power cut.
+    """
     target = epath.Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(target):
@@ -34,10 +40,49 @@ def write_bytes(path: epath.PathLike, content: bytes) -> None:
         return
     draft = Path(target).with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    if durable and os.name == "posix":  # The new name is part of the folder.
+        folder = os.open(draft.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+
+
+def check_output(path: epath.PathLike, command: str, overwrite: bool = False) -> None:
+    """Refuses an existing file, unless `command` wrote it and nobody has changed it since.
+
+    The content cannot tell: a table of codes looks just like a user's table of labels.
+    """
+    target = epath.Path(path)
+    if target.is_dir():
+        raise UserError(f"{path} is a folder. Name a file to write.")
+    if overwrite or not target.exists():
+        return
+    content = target.read_bytes()
+    if content and not _receipt(content, command).exists():
+        raise UserError(
+            f"{path} exists, and is not as `{command}` left it, so it is untouched. "
+            "Choose another --out, or pass --overwrite."
+        )
+
+
+def write_output(path: epath.PathLike, content: bytes, command: str) -> None:
+    """Writes a file that has passed `check_output`, so that `command` may replace it next time."""
+    write_bytes(path, content)
+    with contextlib.suppress(OSError):  # With no cache, the next time needs --overwrite.
+        write_bytes(_receipt(content, command), b"")
+
+
+def _receipt(content: bytes, command: str) -> Path:
+    return cache_dir() / "outputs-v1" / hashlib.sha256(command.encode() + content).hexdigest()
 
 
 def to_json(value: Any) -> str:
@@ -64,15 +109,22 @@ def read_derived(path: epath.PathLike) -> Any:
         return None
 
 
-def write_csv(path: epath.PathLike, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Writes UTF-8 CSV. None is an empty cell; text never becomes a spreadsheet formula."""
+def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """UTF-8 CSV. None is an empty cell; text never becomes a spreadsheet formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, header))
-    writer.writerows(map(_inert, row) for row in rows)
-    write_bytes(path, text.getvalue().encode())
+    writer.writerow(map(inert, header))
+    writer.writerows(map(inert, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")  # A file's name may not be UTF-8.
 
 
-def _inert(cell: Any) -> Any:
+def write_csv(
+    path: epath.PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    write_bytes(path, to_csv(header, rows))
+
+
+def inert(cell: object) -> object:
+    """`cell`, behind an apostrophe if a spreadsheet would take it for a formula."""
     starts_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{cell}" if starts_formula else cell

@@ -60,7 +60,7 @@ def _dispatch(name: str, arguments: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     # Only the chosen command is imported: several must start without JAX.
-    command = importlib.import_module(f"{__package__}.{name}")
+    command = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
     parser = argparse.ArgumentParser(
         f"weak-disentangle {name}",
         description=command.__doc__,
