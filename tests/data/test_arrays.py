@@ -46,7 +46,7 @@ def load(tmp_path):
 )
 def test_every_way_of_storing_pixels_gives_the_same_images(load, stored, expected):
     dataset = load(images=stored)
-    np.testing.assert_array_equal(dataset.images.plates, expected)
+    np.testing.assert_array_equal(dataset.images.stored, expected)
     np.testing.assert_array_equal(prepare_images(stored, dataset.preprocessing)[1], expected)
     assert dataset.factor_names == ()
 
@@ -55,7 +55,7 @@ def test_two_channels_are_grey_and_alpha(load):
     alpha = (RGB[..., 1:2] > 127).astype(np.uint8) * 255
     with pytest.warns(Notice, match="grey and alpha"):
         dataset = load(images=np.concatenate([GREY, alpha], axis=-1))
-    np.testing.assert_array_equal(dataset.images.plates, np.where(alpha, GREY, 255))
+    np.testing.assert_array_equal(dataset.images.stored, np.where(alpha, GREY, 255))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_grid_reads_alike_from_every_format_and_in_any_slabs(
         file.create_dataset("images", data=grid, chunks=(1, 4, 2, 2, 1))
         file["factor_names"] = ["factor_0", "factor_1"]
     first = load(images=grid)
-    np.testing.assert_array_equal(first.images.plates, RGB)
+    np.testing.assert_array_equal(first.images.stored, RGB)
     assert first.factors.tolist() == [[i, j] for i in range(2) for j in range(6)]
     for name in ("a.npy", "a.h5"):
         assert load_dataset(str(tmp_path / name)).fingerprint == first.fingerprint
@@ -146,7 +146,7 @@ def test_resizing_a_batch_equals_pillow_on_each_image(width, extra, channels, si
 
 def test_crop_keeps_the_centre_and_pad_keeps_everything(load):
     wide = RGB[:, :6]
-    np.testing.assert_array_equal(load(images=wide).images.plates, wide[:, :, 1:7])
-    np.testing.assert_array_equal(load(fit="pad", images=wide).images.plates[:, 1:7], wide)
-    stretched = load(8, fit="stretch", images=wide).images.plates
+    np.testing.assert_array_equal(load(images=wide).images.stored, wide[:, :, 1:7])
+    np.testing.assert_array_equal(load(fit="pad", images=wide).images.stored[:, 1:7], wide)
+    stretched = load(8, fit="stretch", images=wide).images.stored
     np.testing.assert_array_equal(stretched, pixels.resize(wide, 8, 8))

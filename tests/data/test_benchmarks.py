@@ -28,7 +28,7 @@ SPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
 def test_real_dsprites_load_pixel_for_pixel(shared, name, sizes):
     path = shared / f"data/dsprites/dsprites_{name}.npz"
     dataset, stored = load_dataset(str(path)), np.load(path)
-    assert np.array_equal(dataset.images.plates[..., 0], stored["imgs"] * 255)
+    assert np.array_equal(dataset.images.stored[..., 0], stored["imgs"] * 255)
     assert np.array_equal(dataset.factors, stored["latents_classes"][:, -5:])
     assert dataset.factor_names == ("shape", "scale", "orientation", "x", "y")
     assert (dataset.sizes, dataset.nuisance_latents) == (sizes, 0)
@@ -47,12 +47,12 @@ def test_real_cars_load_pixel_for_pixel_by_every_route(shared, tmp_path):
         load_dataset("cars3d", 64, data_dir=str(mats)),
         load_dataset("cars3d", 64, data_dir=str(tmp_path)),
     ):
-        assert np.array_equal(cars.images.plates, grid.images.plates[three])
+        assert np.array_equal(cars.images.stored, grid.images.stored[three])
         assert np.array_equal(cars.factors, grid.factors[three])
     small = load_dataset(str(mats / "car_001_mesh.mat"), 16)
-    expected = pixels.resize(grid.images.plates[::183], 16, 16)
-    assert np.array_equal(small.images.plates, expected)
-    stored = load_dataset(str(mats / "car_001_mesh.mat")).images.plates
+    expected = pixels.resize(grid.images.stored[::183], 16, 16)
+    assert np.array_equal(small.images.stored, expected)
+    stored = load_dataset(str(mats / "car_001_mesh.mat")).images.stored
     assert np.array_equal(prepare_images(stored, small.preprocessing)[1], expected)
 
 
@@ -65,7 +65,7 @@ def test_shapes3d_labels_are_values_and_become_classes(tmp_path):
     dataset = load_dataset("shapes3d", data_dir=str(tmp_path))
     assert dataset.factor_names == known_factors("scene")[0]
     assert np.array_equal(dataset.factors, classes)
-    assert np.array_equal(dataset.images.plates, images)
+    assert np.array_equal(dataset.images.stored, images)
 
 
 @pytest.mark.parametrize("sizes", readers.MPI3D_EDITIONS.values())
@@ -105,7 +105,7 @@ def test_smallnorb_joins_its_splits_by_label_with_the_instance_as_nuisance(tmp_p
     assert np.array_equal(dataset.factors, labels[:, [0, 2, 3, 4]])
     assert dataset.is_grid and dataset.nuisance_latents == 2
     expected = [Image.fromarray(x).resize((64, 64), Image.Resampling.LANCZOS) for x in stereo[:, 0]]
-    assert np.array_equal(dataset.images.plates[..., 0], expected)
+    assert np.array_equal(dataset.images.stored[..., 0], expected)
     assert load_dataset(str(tmp_path), 64).fingerprint == dataset.fingerprint
     images = next(tmp_path.glob("*training-dat*"))
     assert load_dataset(str(images), 64).images.count == 24
@@ -137,7 +137,7 @@ def test_scream_follows_the_published_recipe(scream_dir):
         painting = np.asarray(image) / 255
     noise = np.random.default_rng(1).random((8, 5), np.float32)
     noise[0, :2], noise[1, :2] = 0, np.nextafter(np.float32(1), np.float32(0))
-    plates = np.asarray(dataset.images.plates)
+    plates = np.asarray(dataset.images.stored)
     for image, plate, u in zip(
         dataset.images.finish(plates, np.arange(8), noise), plates, noise, strict=True
     ):
@@ -151,7 +151,7 @@ def test_scream_is_the_same_under_jit_at_any_size(scream_dir, size):
     import jax
 
     images = load_dataset("scream", size, data_dir=str(scream_dir)).images
-    inputs = np.asarray(images.plates), np.arange(8), np.random.default_rng(0).random((8, 5), "f")
+    inputs = np.asarray(images.stored), np.arange(8), np.random.default_rng(0).random((8, 5), "f")
     expected = images.finish(*inputs)
     assert expected.shape == (8, size, size, 3) and expected.dtype == np.float32
     assert expected.min() >= 0 and expected.max() <= 1

@@ -27,7 +27,7 @@ def test_reopening_maps_the_cache_and_does_not_read_the_file(path, monkeypatch):
     first = load_dataset(path)
     monkeypatch.setattr(arrays, "read_array_file", None)
     again = load_dataset(path)
-    assert isinstance(again.images.plates, np.memmap) and again.fingerprint == first.fingerprint
+    assert isinstance(again.images.stored, np.memmap) and again.fingerprint == first.fingerprint
 
 
 def test_the_fingerprint_follows_content_and_not_path(path, tmp_path):
@@ -36,7 +36,7 @@ def test_the_fingerprint_follows_content_and_not_path(path, tmp_path):
     np.savez(path, images=IMAGES[::-1])
     changed = load_dataset(path)
     assert changed.fingerprint != first.fingerprint
-    assert np.array_equal(changed.images.plates[0], IMAGES[1, 0])
+    assert np.array_equal(changed.images.stored[0], IMAGES[1, 0])
     assert len(entries()) == 2  # The old a.npz has been dropped.
     assert load_dataset(path, held_out=0.5).fingerprint != changed.fingerprint
 
@@ -49,7 +49,7 @@ def test_a_damaged_entry_is_made_again(path, name, keep):
     damaged.write_bytes(damaged.read_bytes()[:keep])
     dataset = load_dataset(path)
     assert dataset.fingerprint == fingerprint and dataset.sizes == (2, 3)
-    assert np.array_equal(dataset.images.plates[-1], IMAGES[-1, -1])
+    assert np.array_equal(dataset.images.stored[-1], IMAGES[-1, -1])
 
 
 def test_a_full_disk_leaves_nothing_behind(path, monkeypatch):

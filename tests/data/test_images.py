@@ -15,7 +15,7 @@ GREY = RGB[..., 0]
 
 
 def plates(folder, size=None):
-    return load_dataset(str(folder), size).images.plates
+    return load_dataset(str(folder), size).images.stored
 
 
 def deep_png(path, values):
@@ -98,7 +98,7 @@ def test_12_bits_share_one_scale_which_a_dark_new_image_keeps(tmp_path):
     for name, top in {"bright.png": 4095, "dark.tif": 273}.items():
         Image.fromarray(np.rint(GREY / 255 * top).astype(np.uint16)).save(tmp_path / name)
     dataset = load_dataset(str(tmp_path))
-    bright, dark = dataset.images.plates[..., 0]
+    bright, dark = dataset.images.stored[..., 0]
     assert np.array_equal(bright, GREY) and dark.max() == 17
     names, alone = prepare_images(tmp_path / "dark.tif", dataset.preprocessing)
     assert names == ["dark.tif"] and np.array_equal(alone[0, ..., 0], dark)
@@ -114,7 +114,7 @@ def test_new_images_are_treated_exactly_as_the_training_images(tmp_path, fit):
     dataset = load_dataset(str(tmp_path), 16, fit=fit)
     names, images = prepare_images(str(tmp_path), dataset.preprocessing)
     assert names == ["a.jpg", "b.png", "more/c.webp"]
-    assert np.array_equal(images, dataset.images.plates)
+    assert np.array_equal(images, dataset.images.stored)
 
 
 def test_new_images_may_be_of_another_kind_than_the_training_images(tmp_path):

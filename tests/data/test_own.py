@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 from weak_disentangle.data.load import load_dataset
-from weak_disentangle.data.pairs import supervision_of
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.theory.supervision import Supervision
 
@@ -54,10 +53,10 @@ def ranks(*rows):
 def test_pairs_become_rows_sets_and_orders(load):
     dataset = load(CLEAN)
     assert dataset.factor_names == ("colour", "größe") and dataset.nuisance_latents == 2
-    assert dataset.images.plates[:, 0, 0, 0].tolist() == list(range(0, 24, 2))  # Unpaired too.
+    assert dataset.images.stored[:, 0, 0, 0].tolist() == list(range(0, 24, 2))  # Unpaired too.
     assert sorted(dataset.pairs["share"].rows[0]) == [1, 7]
     assert comparisons(dataset) == [(3, 4, 1), (4, 5, 1), (5, 6, 0)]
-    assert supervision_of(dataset) == Supervision((), ((0,),), ((0, 1),), ((1,),), True)
+    assert dataset.supervision == Supervision((), ((0,),), ((0, 1),), ((1,),), True)
 
 
 @pytest.mark.parametrize(
@@ -188,4 +187,4 @@ def test_labels_combine_with_pairs(load):
         dataset = load(CLEAN, labels)
     assert dataset.factor_names == ("colour", "größe", "shape")
     assert dataset.factors[[0, 3, 4]].tolist() == [[-1, -1, 0], [-1, 0, 1], [-1, 1, -1]]
-    assert supervision_of(dataset).label == ((1,), (2,))
+    assert dataset.supervision.label == ((1,), (2,))

@@ -25,7 +25,7 @@ def sprites(shared):
 def test_real_dsprites_load_pixel_for_pixel(shared, sprites, form):
     root = shared / "data/tfds" / form
     dataset = load_dataset("dsprites", data_dir=str(root))
-    assert np.array_equal(dataset.images.plates[..., 0], sprites)
+    assert np.array_equal(dataset.images.stored[..., 0], sprites)
     assert np.array_equal(dataset.factors, grid_factors((3, 6, 5, 8, 4)))
     assert dataset.factor_names == ("shape", "scale", "orientation", "x", "y")
     assert dataset.nuisance_latents == 0
@@ -90,7 +90,7 @@ def test_smallnorb_joins_its_splits(tmp_path):
     splits = dict(zip(("train", "test"), rng.permutation(48).reshape(2, -1), strict=True))
     write_tfds(tmp_path / "smallnorb/2.0.0", images, splits, **dict(zip(keys, grid.T, strict=True)))
     dataset = load_dataset("smallnorb", 64, data_dir=str(tmp_path))
-    assert np.array_equal(dataset.images.plates, pixels.resize(images, 64, 64))
+    assert np.array_equal(dataset.images.stored, pixels.resize(images, 64, 64))
     assert np.array_equal(dataset.factors, grid[:, [0, 2, 3, 4]])
     assert dataset.nuisance_latents == 2
 
@@ -102,7 +102,7 @@ def test_shapes3d_is_put_back_in_grid_order(tmp_path):
     labels = {f"label_{name}": column for name, column in zip(names, grid.T, strict=True)}
     write_tfds(tmp_path / "shapes3d/2.0.0", images, {"train": rng.permutation(48)}, **labels)
     dataset = load_dataset("shapes3d", data_dir=str(tmp_path))
-    assert np.array_equal(dataset.images.plates, images) and dataset.factor_names == names
+    assert np.array_equal(dataset.images.stored, images) and dataset.factor_names == names
 
 
 def test_any_image_data_set_loads_once_its_factors_are_named(tmp_path):
@@ -117,7 +117,7 @@ def test_any_image_data_set_loads_once_its_factors_are_named(tmp_path):
     dataset = load(factors="kind, attributes/age")
     assert dataset.factor_names == ("kind", "attributes_age") and dataset.nuisance_latents == 2
     assert dataset.factors.tolist() == [[0, 1], [0, 2], [1, 0], [1, 1]]
-    assert dataset.images.plates[:, 0, 0, 0].tolist() == [3, 1, 2, 0]
+    assert dataset.images.stored[:, 0, 0, 0].tolist() == [3, 1, 2, 0]
     assert load("pets:1.9.0", factors="kind").images.count == 2
     with pytest.raises(UserError, match="some of: attributes/age, kind"):
         load()
@@ -151,4 +151,4 @@ def test_preparing_through_the_stock_builder(tmp_path, monkeypatch):
     manager = tfds._library().download.DownloadManager
     monkeypatch.setattr(manager, "download", lambda *_: tmp_path / "sprites.hdf5")
     dataset = load_dataset(str(tfds.prepare("dsprites", tmp_path)))
-    assert np.array_equal(dataset.images.plates[..., 0], images * 255)
+    assert np.array_equal(dataset.images.stored[..., 0], images * 255)

@@ -141,5 +141,5 @@ def test_the_scene_shows_every_factor_and_is_the_same_on_the_device():
     assert data.sizes == (10, 10, 10, 8, 4, 15)
     assert len(np.unique(data.images.read(np.arange(480)).reshape(480, -1), axis=0)) == 480
     rows = np.random.default_rng(0).integers(480_000, size=32)
-    on_device = jax.jit(data.images.finish)(data.images.plates[rows % 480], rows, None)
+    on_device = jax.jit(data.images.finish)(data.images.stored[rows % 480], rows, None)
     np.testing.assert_allclose(on_device, data.images.read(rows), atol=1e-6)

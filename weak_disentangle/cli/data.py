@@ -18,7 +18,6 @@ from weak_disentangle.data.builtin.example import write_example
 from weak_disentangle.data.catalog import CATALOG
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.io import pixels, tfds
-from weak_disentangle.data.pairs import evidence, supervision_of
 from weak_disentangle.errors import unknown
 
 
@@ -138,10 +137,10 @@ def _facts(dataset: Dataset) -> dict[str, Any]:
     held_out = 0 if dataset.held_out is None else int(dataset.held_out.sum())
 
     def counts(side: bool | None) -> dict[str, list[int]]:
-        return {kind: each.tolist() for kind, each in evidence(dataset, side).items()}
+        return {kind: each.tolist() for kind, each in dataset.evidence(side).items()}
 
     supervision = own and {
-        "sets": supervision_of(dataset).describe(dataset.factor_names),
+        "sets": dataset.supervision.describe(dataset.factor_names),
         "all": counts(None),
         "training": counts(False),
         "held_out": counts(True) if held_out else {},

@@ -29,7 +29,7 @@ class Outline:
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
+class Named:
     summary: str
     outline: Outline
     load: Callable[[Request], Dataset]
@@ -40,8 +40,8 @@ def _grid(names: tuple[str, ...], sizes: tuple[int, ...], side: int, channels: i
     return Outline(names, sizes, math.prod(sizes), (side, side, channels))
 
 
-def _benchmark(summary: str, outline: Outline, files: Published) -> Entry:
-    return Entry(summary, outline, files.load, (files,))
+def _benchmark(summary: str, outline: Outline, files: Published) -> Named:
+    return Named(summary, outline, files.load, (files,))
 
 
 def _scream(request: Request) -> Dataset:
@@ -55,14 +55,14 @@ _SHAPES = _grid(sprites.FACTOR_NAMES, sprites.SIZES, 64, 1)
 _ARM = _grid(readers.MPI3D, (6, 6, 2, 3, 3, 40, 40), 64, 3)
 
 CATALOG = {
-    "scene": Entry(
+    "scene": Named(
         "an object in a room, built in",
         _ROOM,
         lambda request: scene.scene(request.image_size or 64),
     ),
     "shapes3d": _benchmark("Shapes3D (Burgess and Kim 2018)", _ROOM, published.SHAPES3D),
     "dsprites": _benchmark("dSprites (Matthey et al. 2017)", _SPRITES, published.DSPRITES),
-    "scream": Entry(
+    "scream": Named(
         "dSprites on crops of The Scream",
         dataclasses.replace(_SPRITES, shape=(64, 64, 3), nuisance_latents=NUISANCE_LATENTS),
         _scream,
@@ -79,17 +79,17 @@ CATALOG = {
     "mpi3d": _benchmark("MPI3D, toy (Gondal et al. 2019)", _ARM, published.MPI3D_TOY),
     "mpi3d_realistic": _benchmark("MPI3D, realistic renders", _ARM, published.MPI3D_REALISTIC),
     "mpi3d_real": _benchmark("MPI3D, photographs", _ARM, published.MPI3D_REAL),
-    "digits": Entry(
+    "digits": Named(
         "scikit-learn's handwritten digits, built in",
         Outline(digits.FACTOR_NAMES, digits.SIZES, digits.COUNT, digits.SHAPE, NUISANCE_LATENTS),
         lambda request: digits.digits(request.image_size or digits.SHAPE[0]),
     ),
-    "sprites": Entry(
+    "sprites": Named(
         "white shapes on black, built in",
         _SHAPES,
         lambda request: sprites.sprites(request.image_size or 64),
     ),
-    "painted_sprites": Entry(
+    "painted_sprites": Named(
         "the same shapes in colours and stripes, built in",
         dataclasses.replace(_SHAPES, shape=(64, 64, 3)),
         lambda request: sprites.painted_sprites(request.image_size or 64),

@@ -1,17 +1,22 @@
 """Resampling outside I: the one way to pair rows of a table, for training and for scores."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import jax
+
+Array: TypeAlias = "np.ndarray | jax.Array"  # For code that runs on the host and in a jitted step.
 
 
 class Groups(NamedTuple):
     """A table's rows, sorted so that those equal on I stand together. Each array is (N,) int32."""
 
-    rows: Any  # The row at each position.
-    start: Any  # The first position of that row's group.
-    size: Any  # How many rows that group has.
+    rows: Array  # The row at each position.
+    start: Array  # The first position of that row's group.
+    size: Array  # How many rows that group has.
 
 
 def group_rows(factors: np.ndarray, shared: Sequence[int], distinct: bool) -> Groups:
@@ -32,7 +37,7 @@ def group_rows(factors: np.ndarray, shared: Sequence[int], distinct: bool) -> Gr
     return Groups(*(array.astype(np.int32) for array in (rows, start, size)))
 
 
-def pair_rows(groups: Groups, position: Any, bits: Any, distinct: bool) -> tuple[Any, Any]:
+def pair_rows(groups: Groups, position: Array, bits: Array, distinct: bool) -> tuple[Array, Array]:
     """The rows at `position`, and for each a partner from p(s_\\I | s_I), in NumPy or JAX.
 
     `bits` are uniform integers in [0, 2**31). On a complete grid the partner may be the row

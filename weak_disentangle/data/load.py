@@ -165,4 +165,6 @@ def _load_path(path: Path, request: Request) -> Dataset:
         warn(f"{path} is read as images alone, with no factors. {hint}")
     inspection = imagefiles.inspect_once(paths)
     inspection.refuse_unreadable()
-    return decode(paths, lambda: inspection.source(path.name, paths), request)
+    dataset = decode(paths, lambda: inspection.source(path.name, paths), request)
+    names = (Path(each).relative_to(path).as_posix() for each in paths)
+    return dataclasses.replace(dataset, paths=tuple(paths), image_names=tuple(names))

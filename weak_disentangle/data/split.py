@@ -11,6 +11,7 @@ from collections import Counter
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.pairs import Pairs
 
 _FRACTION = 0.15
 _ENOUGH = 5_000  # More held-out images than this would not sharpen a score.
@@ -28,8 +29,8 @@ def hold_out(dataset: Dataset, fraction: float) -> np.ndarray:
     if dataset.factors is not None:  # By name, so that the order of a file's columns is no matter.
         known = known[:, np.argsort([name.casefold() for name in dataset.factor_names])]
     held, free = np.zeros(count, bool), np.ones(count, bool)
-    if dataset.pairs:
-        edges, topics = _edges(dataset, known)
+    if lists := list(filter(None, [*dataset.pairs.values(), dataset.judgements.get("different")])):
+        edges, topics = _edges(lists, known)
         free[edges] = False
         held = _Region(count, edges, topics, fraction, rng).grow()
     # The rest by which labels they have, so that scarce labels are split like common ones.
@@ -39,11 +40,11 @@ def hold_out(dataset: Dataset, fraction: float) -> np.ndarray:
     return held
 
 
-def _edges(dataset: Dataset, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _edges(lists: list[Pairs], known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(E, 2) rows and (E,) topics: a kind of supervision on a set. A label is a loop."""
     rows, factor = np.nonzero(known)
     edges, topics = [np.stack([rows, rows], axis=1)], [factor]
-    for pairs in dataset.pairs.values():
+    for pairs in lists:
         sets = pairs.factors @ (np.uint64(1) << np.arange(pairs.factors.shape[1], dtype=np.uint64))
         first = max(int(each.max(initial=-1)) for each in topics) + 1
         edges.append(pairs.rows)

@@ -49,7 +49,7 @@ def _read_source(factors: Any) -> Source:
     if not text or ("," in text and not os.path.exists(os.path.expanduser(text))):
         return Source(_check_names(text.removesuffix(",").split(",")))
 
-    from weak_disentangle.data import catalog, load, pairs
+    from weak_disentangle.data import catalog, load
 
     if known := load.known_factors(text):
         return Source(*known)
@@ -61,7 +61,7 @@ def _read_source(factors: Any) -> Source:
         return Source(csv.header, table=_csv_classes(csv, csv.header))
     dataset = load.peek(text, held_out=0)
     # A list of pairs or labels is supervision. A table of factors only makes it possible.
-    supervision = pairs.supervision_of(dataset) if csv else Supervision()
+    supervision = dataset.supervision if csv else Supervision()
     table = dataset.factors if dataset.is_oracle else None
     return Source(dataset.factor_names, dataset.nuisance_latents > 0, supervision, table)
 

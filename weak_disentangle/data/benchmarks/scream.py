@@ -2,14 +2,14 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images
+from weak_disentangle.data.groups import Array
 from weak_disentangle.data.io.arrayfile import reading
-from weak_disentangle.data.io.source import NUISANCE_LATENTS, fingerprint
+from weak_disentangle.data.io.source import fingerprint
 from weak_disentangle.errors import UserError
 
 
@@ -19,16 +19,16 @@ class Scream:
     channels = 3
     random = True
 
-    def __call__(self, plates: Any, rows: Any, noise: Any) -> Any:
-        xp = plates.__array_namespace__()
-        size = plates.shape[1]
+    def __call__(self, stored: Array, rows: Array, noise: Array) -> Array:
+        xp = stored.__array_namespace__()
+        size = stored.shape[1]
         room = np.array(self.painting.shape[:2], np.float32) - size
         corner = (noise[:, :2] * room).astype(np.int32)  # (n, 2): top and left.
         down, across = (corner[:, i, None] + xp.arange(size) for i in range(2))
         crops = xp.asarray(self.painting)[down[:, :, None], across[:, None, :]]
         background = (crops.astype(np.float32) / 255 + noise[:, None, None, 2:5]) / 2
-        # Plates are 0 or 1 at 64 pixels; in between is the anti-aliased edge of a smaller one.
-        return background + plates * (1 - 2 * background)
+        # Sprites are 0 or 1 at 64 pixels; in between is the anti-aliased edge of a smaller one.
+        return background + stored * (1 - 2 * background)
 
 
 def scream(dsprites: Dataset, painting_file: Path) -> Dataset:
@@ -42,7 +42,7 @@ def scream(dsprites: Dataset, painting_file: Path) -> Dataset:
     return dataclasses.replace(
         dsprites,
         name="scream",
-        images=Images(dsprites.images.plates, dsprites.images.count, Scream(painting)),
+        images=Images(dsprites.images.stored, dsprites.images.count, Scream(painting)),
         fingerprint=fingerprint(dsprites.fingerprint, painting),
         nuisance_latents=NUISANCE_LATENTS,
         preprocessing={**dsprites.preprocessing, "shape": [size, size, 3]},

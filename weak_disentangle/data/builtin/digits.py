@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images
 from weak_disentangle.data.io import pixels
-from weak_disentangle.data.io.source import NUISANCE_LATENTS, fingerprint
+from weak_disentangle.data.io.source import fingerprint
 
 FACTOR_NAMES, SIZES, COUNT, SHAPE = ("digit",), (10,), 1797, (8, 8, 1)
 
@@ -13,12 +13,12 @@ def digits(image_size: int) -> Dataset:
     from sklearn.datasets import load_digits  # Slow to import.
 
     stored = load_digits()
-    plates = np.rint(stored.images[..., None] * 255 / 16).astype(np.uint8)
-    plates = np.ascontiguousarray(pixels.resize(plates, image_size, image_size))
+    stored = np.rint(stored.images[..., None] * 255 / 16).astype(np.uint8)
+    stored = np.ascontiguousarray(pixels.resize(stored, image_size, image_size))
     return Dataset(
         name="digits",
-        images=Images(plates, len(plates)),
-        fingerprint=fingerprint(plates),
+        images=Images(stored, len(stored)),
+        fingerprint=fingerprint(stored),
         factor_names=FACTOR_NAMES,
         factors=stored.target[:, None].astype(np.int32),
         nuisance_latents=NUISANCE_LATENTS,

@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.io.source import grid_factors
+from weak_disentangle.data.factors import grid_classes
+from weak_disentangle.data.groups import Array
 
 FACTOR_NAMES = ("shape", "scale", "x", "y")
 SIZES = (3, 6, 16, 16)
@@ -23,20 +23,22 @@ class Paint:
     channels = 3
     random = False
 
-    def __call__(self, plates: Any, rows: Any = None, noise: Any = None) -> Any:
-        side = plates.shape[1]
+    def __call__(
+        self, stored: Array, rows: "Array | None" = None, noise: "Array | None" = None
+    ) -> Array:
+        side = stored.shape[1]
         y, x = (np.indices((side, side, 1), np.float32)[:2] + 0.5) / side
         ground, figure = _stripes(_SEA, x + y), _stripes(_FIRE, 2 * y)
-        return (1 - plates) * ground + plates * figure
+        return (1 - stored) * ground + stored * figure
 
 
 def sprites(image_size: int) -> Dataset:
     return Dataset(
         name="sprites",
-        images=Images(_plates(image_size), math.prod(SIZES)),
+        images=Images(_outlines(image_size), math.prod(SIZES)),
         fingerprint=f"sprites-1-{image_size}",
         factor_names=FACTOR_NAMES,
-        factors=grid_factors(SIZES),
+        factors=grid_classes(SIZES),
     )
 
 
@@ -45,7 +47,7 @@ def painted_sprites(image_size: int) -> Dataset:
     return dataclasses.replace(
         plain,
         name="painted_sprites",
-        images=dataclasses.replace(plain.images, composer=Paint()),
+        images=dataclasses.replace(plain.images, painter=Paint()),
         fingerprint=f"painted-{plain.fingerprint}",
     )
 
@@ -55,7 +57,7 @@ def _stripes(colours: np.ndarray, across: np.ndarray) -> np.ndarray:
     return colours[0] + share * (colours[1] - colours[0])
 
 
-def _plates(size: int) -> np.ndarray:
+def _outlines(size: int) -> np.ndarray:
     """(4608, size, size, 1) uint8: a square, a disc or a triangle, with edges one pixel soft."""
     pixels = (np.arange(size, dtype=np.float32) + 0.5) / size
     places = np.linspace(0.25, 0.75, SIZES[2], dtype=np.float32)
@@ -67,8 +69,8 @@ def _plates(size: int) -> np.ndarray:
         np.maximum(y, (3**0.5 * np.abs(x) - y) / 2) * 1.5,
     )
     radii = np.linspace(0.1, 0.2, SIZES[1], dtype=np.float32)
-    plates = [
+    stored = [
         np.rint(255 * np.clip(0.5 + size * (radius - gauge), 0, 1)).astype(np.uint8)
         for gauge, radius in itertools.product(gauges, radii)
     ]
-    return np.stack(plates).reshape(-1, size, size, 1)
+    return np.stack(stored).reshape(-1, size, size, 1)

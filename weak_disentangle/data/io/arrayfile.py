@@ -14,6 +14,8 @@ import numpy as np
 from weak_disentangle.errors import UserError
 
 SUFFIXES = (".npz", ".npy", ".h5", ".hdf5")
+MAX_BYTES = 2 << 30  # Of an array that is read whole.
+_BFLOAT16 = np.dtype("V2")  # As numpy.save writes it.
 _SLAB_BYTES = 1 << 25
 _MAX_SLAB_BYTES = 1 << 29  # What HDF5's own chunks may raise a slab to.
 _DAMAGE = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
@@ -42,18 +44,40 @@ class ArrayFile:
         self.dtypes: dict[str, np.dtype] = {}
         with path.open("rb") as file:
             start = file.read(6)
+        if start.startswith(b"\x80"):
+            raise self._pickled()
         self._format = "npz" if start[:2] == b"PK" else "npy" if start == b"\x93NUMPY" else "h5"
         with self._reading():
             self._list_hdf5() if self._format == "h5" else self._list_numpy()
 
+    def find(self, *keys: str, alone: bool = False) -> str | None:
+        """The first of `keys` that is here. If `alone`, a file's only array will do too."""
+        only = list(self.shapes) if alone and len(self.shapes) == 1 else []
+        return next((key for key in (*keys, *only) if key in self.shapes), None)
+
+    def names(self, key: str) -> list[str] | None:
+        """An array of text as a list, if it is here."""
+        if key not in self.shapes:
+            return None
+        names = np.ravel(self.read(key)).tolist()
+        return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in names]
+
     def read(self, key: str) -> np.ndarray:
+        if math.prod(self.shapes[key]) * self.dtypes[key].itemsize > MAX_BYTES:
+            raise UserError(f"{key!r} in {self.path} is over the limit of {MAX_BYTES >> 30} GiB.")
+        return self._read(key)
+
+    def _read(self, key: str) -> np.ndarray:
         with self._reading():
             if self._format == "h5":
                 with _hdf5(self.path) as file:
                     data = file[key]
                     return np.array(data.asstr()[()], str) if data.dtype == object else data[()]
             with self._member(key) as stream:
-                return np.lib.format.read_array(stream, allow_pickle=False)
+                array = np.lib.format.read_array(stream, allow_pickle=False)
+        if array.dtype == _BFLOAT16:  # The upper half of a float32.
+            return (array.view("<u2").astype(np.uint32) << 16).view(np.float32)
+        return array
 
     def slabs(self, key: str, item_axes: int) -> Iterator[np.ndarray]:
         """The array as (n, *item) slabs in C order, an item being its last `item_axes` axes."""
@@ -65,7 +89,7 @@ class ArrayFile:
             with self._member(key) as stream:
                 shape, fortran, dtype = _header(stream)
                 if fortran:  # No image is contiguous in such a file.
-                    yield from slabs(self.read(key), item_axes)
+                    yield from slabs(self._read(key), item_axes)
                     return
                 item, count = shape[-item_axes:], math.prod(shape[:-item_axes])
                 each = math.prod(item) * dtype.itemsize
@@ -73,6 +97,12 @@ class ArrayFile:
                 for start in range(0, count, step):
                     n = min(step, count - start)
                     yield np.frombuffer(stream.read(n * each), dtype).reshape(n, *item)
+
+    def _pickled(self) -> UserError:
+        return UserError(
+            f"{self.path} is a pickle, as torch.save writes, which is unsafe to load. Save each "
+            "array with numpy.savez(path, name=tensor.detach().cpu().float().numpy())."
+        )
 
     def _reading(self) -> contextlib.AbstractContextManager[None]:
         return reading(self.path, "an .npz, .npy or HDF5 file")
@@ -96,6 +126,8 @@ class ArrayFile:
         if self._format == "npz":
             with zipfile.ZipFile(self.path) as archive:
                 keys = [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
+                if any(name.endswith("/data.pkl") for name in archive.namelist()):
+                    raise self._pickled()
         for key in keys:
             with self._member(key) as stream:
                 self.shapes[key], _, self.dtypes[key] = _header(stream)

@@ -121,10 +121,10 @@ def _table(
 
 
 def _names(file: ArrayFile, count: int) -> tuple[str, ...]:
-    if "factor_names" not in file.shapes:
+    stored = file.names("factor_names")
+    if stored is None:
         return tuple(f"factor_{k}" for k in range(count))
-    stored = np.ravel(file.read("factor_names")).tolist()
-    names = tuple((n.decode() if isinstance(n, bytes) else str(n)).strip() for n in stored)
+    names = tuple(name.strip() for name in stored)
     if len(names) != count or len(set(names) - {""}) != count:
         raise UserError(
             f"{file.path} has {count} factors, but 'factor_names' is {list(names)}. "

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import functools
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from weak_disentangle.data.io.csvlayout import Layout, find_layout, is_remark, reader
+from weak_disentangle.data.text import counted, fold, some, tidy
 from weak_disentangle.errors import UserError, unknown
 
 MAX_BYTES = 2 << 30
@@ -20,21 +22,25 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")  # In any letter ca
 Problem = tuple[int, str]  # A line number, and what is wrong there.
 _CHUNK_CELLS = 1 << 17  # Cells held as Python strings at one time.
 _SHOWN = 20
+_INERT = r"^'('*[-=+@])"  # How a cell such as -5.png is kept from being a spreadsheet's formula.
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"  # % (thousands mark, decimal mark)
 
 
-def refuse(path: object, problems: Iterable[Problem]) -> None:
-    """Raises one error for all of a file's problems, in line order, if there are any."""
+def refuse(path: object, problems: Collection[Problem]) -> None:
+    """Raises one error for all of a file's problems, if there are any."""
+    if problems:
+        raise UserError(listing(path, problems))
+
+
+def listing(path: object, problems: Iterable[Problem]) -> str:
+    """A file's problems in line order, as one message."""
     found = sorted(problems)
-    if found:
-        listed = [f"  line {line}: {what}" for line, what in found[:_SHOWN]]
-        if len(found) > _SHOWN:
-            lines = sorted({line for line, _ in found[_SHOWN:]})
-            rest = ", ".join(map(str, lines[:_SHOWN])) + (", ..." if lines[_SHOWN:] else "")
-            listed.append(f"  and {len(found) - _SHOWN:,} more, on lines {rest}")
-        count = "1 problem" if len(found) == 1 else f"{len(found):,} problems"
-        raise UserError("\n".join([f"{path} has {count}:", *listed]))
+    listed = [f"  line {line}: {what}" for line, what in found[:_SHOWN]]
+    if len(found) > _SHOWN:
+        lines = sorted({line for line, _ in found[_SHOWN:]})
+        listed.append(f"  and {len(found) - _SHOWN:,} more, on lines {some(lines, _SHOWN)}")
+    return "\n".join([f"{path} has {counted(len(found), 'problem')}:", *listed])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -94,6 +100,20 @@ class Table:
                     for line, cell in zip(self.lines[rows], cells, strict=True)
                 ]
         return values, problems
+
+    def labels(self, column: int | str, problems: list[Problem] | None = None) -> np.ndarray:
+        """(n,) a factor's values: numbers, with NaN for unknown, or else words, with "".
+
+        Typed words are one value whatever their case or final stop. Among numbers a word is a
+        slip, which goes to `problems`, or is refused if there is no such list.
+        """
+        if self.numeric_share(column) > 0.5:
+            values, faults = self.try_numbers([column], allow_empty=True)
+            refuse(self.path, faults) if problems is None else problems.extend(faults)
+            return values[:, 0]
+        cells, index = self.categories(column)
+        words = [fold(unicodedata.normalize("NFKC", tidy(cell))).rstrip(".") for cell in cells]
+        return np.array(["" if word in MISSING else word[:200] for word in words], str)[index]
 
     def _index(self, column: int | str) -> int:
         if not isinstance(column, str):
@@ -171,7 +191,7 @@ def read_table(
     lines = np.concatenate([lines for lines, _ in chunks])
     columns = [pa.chunked_array(parts) for parts in zip(*(c for _, c in chunks), strict=True)]
     names = layout.header or list(map(str, range(layout.width)))
-    names = [unicodedata.normalize("NFC", " ".join(name.split())) for name in names]
+    names = [re.sub(_INERT, r"\1", tidy(name)) for name in names]
     kept = [i for i, name in enumerate(names) if not _is_padding(name, columns[i], i)]
     header = tuple(names[i] for i in kept)
     if twice := [name for name in header if name and header.count(name) > 1]:
@@ -211,7 +231,10 @@ def _chunks(
 
 def _to_arrow(lines: list[int], cells: list[str], layout: Layout) -> tuple[np.ndarray, list]:
     columns = (pa.array(cells[i :: layout.width], pa.string()) for i in range(layout.width))
-    return np.array(lines, np.int32), [pc.utf8_trim_whitespace(column) for column in columns]
+    trimmed = map(pc.utf8_trim_whitespace, columns)
+    return np.array(lines, np.int32), [
+        pc.replace_substring_regex(c, _INERT, r"\1") for c in trimmed
+    ]
 
 
 def _is_padding(name: str, cells: pa.ChunkedArray, position: int) -> bool:

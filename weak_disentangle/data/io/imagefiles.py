@@ -5,7 +5,6 @@ import itertools
 import os
 import re
 import sys
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +19,7 @@ from tqdm import tqdm
 from weak_disentangle import files
 from weak_disentangle.data.io import cache, pixels
 from weak_disentangle.data.io.source import Source
+from weak_disentangle.data.text import fold, natural_order  # noqa: F401
 from weak_disentangle.errors import UserError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
@@ -32,17 +32,7 @@ _WORKERS = min(8, os.cpu_count() or 1)
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(".")
-
-
-def fold(text: str) -> str:
-    """Text without the differences of case and accent encoding that saving a file can make."""
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def natural_order(path: str) -> tuple[str, str]:
-    """A sort key that puts 2.png before 10.png."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(path)), path
+    return name.lower().endswith(SUFFIXES) and not os.path.basename(name).startswith(".")
 
 
 def list_images(folder: Path) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,17 @@ FITS = ("crop", "pad", "stretch")
 _OVERSHOOT = 0.05  # Resampling leaves floats a little outside their range.
 _DEPTHS = (8, 10, 12, 14, 16)
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601.
+
+
+class Recipe(TypedDict, total=False):
+    """How an image as stored becomes an input. A run records it, and `encode` repeats it."""
+
+    version: int
+    shape: list[int]  # [size, size, 1 or 3]
+    fit: str
+    ranges: dict[str, list[int]]  # The values of black and white, by kind of pixel.
+    background: int  # What shows through transparency.
+    standard_size: int | None  # Smaller images are made from the benchmark's usual ones.
 
 
 def kind_of(dtype: np.dtype) -> str:

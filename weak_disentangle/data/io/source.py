@@ -14,12 +14,11 @@ import numpy as np
 from tqdm import tqdm
 
 from weak_disentangle import files
-from weak_disentangle.data.dataset import UNKNOWN, Dataset, Images
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images, fingerprint
+from weak_disentangle.data.factors import MAX_FACTORS, UNKNOWN  # noqa: F401
 from weak_disentangle.data.io import cache, pixels
 from weak_disentangle.errors import UserError
 
-NUISANCE_LATENTS = 2  # For images that vary in more than their factors, as in the paper's code.
-MAX_FACTORS = 64
 _BATCH_PIXELS = 1 << 22  # Converted at one time.
 
 
@@ -78,17 +77,6 @@ def to_classes(values: np.ndarray) -> np.ndarray:
 def grid_factors(sizes: Sequence[int]) -> np.ndarray:
     """(N, K) classes of a complete grid, last factor fastest."""
     return np.indices(sizes, np.int32).reshape(len(sizes), -1).T
-
-
-def fingerprint(*parts: Any) -> str:
-    """A digest of arrays and of values that JSON can hold."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            digest.update(repr(part.shape).encode() + part.tobytes())
-        else:
-            digest.update(files.to_json(part).encode())
-    return digest.hexdigest()[:32]
 
 
 def decode(

@@ -20,6 +20,7 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.io import imagefiles, pixels
 from weak_disentangle.data.io.arrayfile import reading
 from weak_disentangle.data.io.source import NUISANCE_LATENTS, Request, Source, decode, to_classes
+from weak_disentangle.data.text import natural_order
 from weak_disentangle.errors import UserError, unknown
 
 # Each builder's label features in grid order, and the factor each is. None is nuisance.
@@ -67,7 +68,7 @@ def at(folder: Path) -> Path | None:
 def _newest(found: list[Path]) -> Path:
     if len(choices := sorted({str(folder.parent) for folder in found})) > 1:
         raise UserError(f"There are several TFDS data sets. Give one of: {', '.join(choices)}.")
-    return max(found, key=lambda folder: imagefiles.natural_order(folder.name))
+    return max(found, key=lambda folder: natural_order(folder.name))
 
 
 def load(folder: Path, request: Request, factors: Sequence[str] = ()) -> Dataset:

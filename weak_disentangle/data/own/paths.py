@@ -5,9 +5,8 @@ import re
 
 import numpy as np
 
-from weak_disentangle.data.io import imagefiles
-from weak_disentangle.data.io.csvfile import Problem, Table
-from weak_disentangle.data.io.imagefiles import fold
+from weak_disentangle.data.io.csvfile import Table
+from weak_disentangle.data.text import fold
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
 
@@ -16,41 +15,40 @@ class Finder:
     """Numbers the image files that cells name, relative to one folder or another."""
 
     def __init__(self) -> None:
-        self.numbers: dict[str, int] = {}  # By path.
+        self.numbers: dict[str, int] = {}  # By path. A file that is not there has a number too...
+        self.missing: dict[str, str] = {}  # ...and here, by path, what to tell the user.
         self._listings: dict[str, tuple[set[str], dict[str, list[str]]]] = {}
         self._moved_from: list[str] | None = None
 
-    def column(self, table: Table, column: int, problems: list[Problem]) -> np.ndarray:
-        """(n,) each row's image number, or -1 where `problems` now says why there is none."""
+    def column(self, table: Table, column: int) -> np.ndarray:
+        """(n,) each row's image number."""
         folder = os.path.dirname(os.path.abspath(table.path))
         cells, index = table.categories(column)
-        paths = [self._find(folder, cell) if cell else None for cell in cells]
-        numbers = [self.numbers.setdefault(p, len(self.numbers)) if p else -1 for p in paths]
-        found = np.array(numbers, np.int32)[index]
-        for row in np.flatnonzero(found < 0):
-            cell = cells[index[row]]
-            what = f"there is no image {cell}" if cell else f"{table.header[column]!r} is empty"
-            problems.append((int(table.lines[row]), what))
-        return found
+        numbers = []
+        for cell in cells:
+            path = self.find(folder, cell)
+            if path is None and cell:
+                path = os.path.normpath(os.path.join(folder, cell.replace("\\", "/"))) + "\0"
+                self.missing[path] = f"there is no image {cell}"
+            elif path is None:
+                path = f"{table.header[column]}\0"
+                self.missing[path] = f"{table.header[column]!r} is empty"
+            numbers.append(self.numbers.setdefault(path, len(self.numbers)))
+        return np.array(numbers, np.int32)[index]
 
     def neighbours(self) -> list[str]:
-        """The unnamed images in the folders of the named ones, and in none below those."""
-        folders = {os.path.dirname(path) for path in self.numbers}
-        beside = (
-            os.path.join(folder, name)
-            for folder in folders
-            for name in self._listing(folder)[0]
-            if imagefiles.is_image(name)
-        )
+        """The unnamed files in the folders of the named ones, and in none below those."""
+        folders = {os.path.dirname(path) for path in self.numbers if path not in self.missing}
+        beside = (os.path.join(each, name) for each in folders for name in self._listing(each)[0])
         return [path for path in beside if path not in self.numbers and os.path.isfile(path)]
 
-    def _find(self, folder: str, cell: str) -> str | None:
+    def find(self, folder: str, cell: str) -> str | None:
+        """The absolute path of the file that `cell` names from `folder`, if there is one."""
         text = os.path.expanduser(cell.replace("\\", "/"))
         parts = [part for part in text.split("/") if part not in ("", ".")]
         if not _ABSOLUTE.match(text):
-            # An apostrophe is how a name such as -1.png is kept from being a formula.
-            escaped = text.startswith("'") and self._find(folder, text[1:])
-            return self._walk(folder, parts) or escaped or None
+            # The reader drops the apostrophe of '-1.png, which a file's name may really have.
+            return self._walk(folder, parts) or self._walk(folder, f"'{text}".split("/"))
         if os.path.isfile(text):
             return os.path.abspath(text)
         # The data has moved, perhaps from Windows. All of it must have come from one folder, or
@@ -79,7 +77,8 @@ class Finder:
             names = os.listdir(folder) if os.path.isdir(folder) else []
             folded: dict[str, list[str]] = {}
             for name in names:
-                text = os.fsencode(name).decode(errors="replace")  # Whatever the locale is.
+                # Whatever the locale is; and a name that is not UTF-8 as a CSV of ours shows it.
+                text = os.fsencode(name).decode(errors="backslashreplace")
                 folded.setdefault(fold(text), []).append(name)
             self._listings[folder] = set(names), folded
         return self._listings[folder]
