@@ -6,8 +6,7 @@ python main.py --config=configs/cyclegan.py --config.data=horses/ --config.joint
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.errors import unknown
-from weak_disentangle.settings.loading import override, parse_arguments
+import weak_disentangle as wd
 
 CYCLES = {
     "l1": ("laplace", 0.05),  # A weight of 1/b = 20: CycleGAN's 10, for pixels from 0 to 1.
@@ -18,9 +17,7 @@ _PRACTICE = {"generator_loss": "non_saturating", "per_coordinate": True}
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, given = parse_arguments(arguments, cycle="l1")
-    if given["cycle"] not in CYCLES:
-        raise unknown("cycle", given["cycle"], CYCLES)
+    config, given = wd.parse_arguments(arguments, cycle=CYCLES)
     config.update(method="joint_matching", held_out=0.2, batch_size=8)
     config.joint.prior = "painted_sprites"
     sprites = {"data": "sprites", "model.architecture": "conv"}
@@ -35,4 +32,4 @@ def get_config(arguments: str = "") -> ConfigDict:
     family, scale = CYCLES[given["cycle"]]
     cycles = {"likelihood": family, "likelihood_scale": scale}
     cycles |= {"posterior": family, "posterior_scale": scale}
-    return override(config, {"joint": _SPECIAL_CASE | _PRACTICE | cycles})
+    return wd.override(config, {"joint": _SPECIAL_CASE | _PRACTICE | cycles})

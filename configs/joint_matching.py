@@ -9,8 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.errors import unknown
-from weak_disentangle.settings.loading import override, parse_arguments
+import weak_disentangle as wd
 
 OBJECTIVES: dict[str, dict[str, Any]] = {
     "symmetric": {},
@@ -21,9 +20,7 @@ OBJECTIVES: dict[str, dict[str, Any]] = {
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, given = parse_arguments(arguments, objective="symmetric")
-    if given["objective"] not in OBJECTIVES:
-        raise unknown("objective", given["objective"], OBJECTIVES)
+    config, given = wd.parse_arguments(arguments, objective=OBJECTIVES)
     config.method = "joint_matching"
     config.held_out = 0.2
     dense = {"model.architecture": "dense", "optimizer.multiplier": 2.0}
@@ -33,4 +30,4 @@ def get_config(arguments: str = "") -> ConfigDict:
         digits | {"preset": "standard"},
         dense | {"preset": "paper", "data": "tfds:mnist", "image_size": 28, "steps": 100_000},
     ]
-    return override(config, OBJECTIVES[given["objective"]])
+    return wd.override(config, OBJECTIVES[given["objective"]])

@@ -6,10 +6,10 @@ python main.py --config=configs/mixed.py:rank=scale,share=object_hue,label=shape
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.settings.loading import parse_arguments
+import weak_disentangle as wd
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, sets = parse_arguments(arguments, label="", share="", change="", rank="")
+    config, sets = wd.parse_arguments(arguments, label="", share="", change="", rank="")
     config.supervision.update(sets if any(sets.values()) else dict.fromkeys(sets, "all"))
     return config

@@ -6,10 +6,10 @@ python main.py --config=configs/share.py:factor=0+1/1+2
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.settings.loading import parse_arguments
+import weak_disentangle as wd
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, given = parse_arguments(arguments, factor="all")
+    config, given = wd.parse_arguments(arguments, factor="all")
     config.supervision.share = given["factor"]
     return config

@@ -55,7 +55,7 @@ def scores(workdir):
 
 def weights(model):
     """Every parameter and buffer, without Adam's moments."""
-    leaves = jax.tree.leaves_with_path(model._weights()[1])
+    leaves = jax.tree.leaves_with_path(model.state)
     kept = [x for path, x in leaves if "moments" not in jax.tree_util.keystr(path)]
     return np.concatenate([np.ravel(x) for x in kept])
 

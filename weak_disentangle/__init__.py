@@ -14,6 +14,8 @@ _HOMES = {
     "Model": "run.model",
     "load_config": "settings.loading",
     "default_config": "settings.fields",
+    "parse_arguments": "settings.loading",
+    "override": "settings.loading",
     "product": "settings.sweeps",
     "load_dataset": "data.load",
     "score_codes": "scores.anyone",
@@ -21,7 +23,7 @@ _HOMES = {
     "score_generator": "scores.generator",
     "guarantees": "theory.question",
     "register_method": "methods.registry",
-    "Method": "methods.base",
+    "Method": "methods.hooks",
     "Learner": "methods.base",
     "UserError": "errors",
 }
@@ -31,7 +33,8 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
+    return getattr(home, "HookedMethod" if name == "Method" else name)
 
 
 def __dir__() -> list[str]:

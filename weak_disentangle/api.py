@@ -7,9 +7,11 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from weak_disentangle.engine import runtime
+from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError
 from weak_disentangle.run.batches import iterate
-from weak_disentangle.run.folder import RunFolder, default_workdir
+from weak_disentangle.run.folder import RunFolder
+from weak_disentangle.run.identity import default_workdir
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.saved import Run
 from weak_disentangle.run.training import Training
@@ -32,8 +34,12 @@ def train(
       config: as `--config` takes it, or a ConfigDict.
       overrides: fields to replace, such as {"steps": 2000, "model.width": 2}.
       workdir: the run folder. By default one under runs/, named after the config.
+      quiet: show no progress.
+
+    Returns:
+      The finished run.
     """
-    return finish(prepare(config, overrides, workdir, quiet=quiet))
+    return run_training(config, overrides, workdir, quiet=quiet)
 
 
 def load(
@@ -43,9 +49,15 @@ def load(
     labels: Path | None = None,
     moved: Mapping[str, Path] | None = None,
 ) -> Run:
-    """Opens a run, which may still be training. `data` and `labels` say where they have moved.
+    """Opens a run, which may still be training.
 
-    `moved` says the same of a method's own files, by config field: {"joint.prior": path}.
+    Args:
+      workdir: the run folder.
+      data, labels: where those are, if they have moved.
+      moved: the same of other files, by config field: {"joint.prior": path}.
+
+    Returns:
+      The run. Its data and its weights are read on first use.
     """
     runtime.configure()
     places = {"data": data, "labels": labels, **(moved or {})}
@@ -55,27 +67,35 @@ def load(
 def batches(
     config: str | ConfigDict, overrides: Mapping[str, Any] | None = None
 ) -> Iterator[Batch]:
-    """The endless batches that `train` would draw, as {kind: Draw} of NumPy arrays."""
+    """The batches that `train` would draw, for a training loop of your own.
+
+    Args:
+      config, overrides: as `train` takes them, for one member.
+
+    Returns:
+      An endless iterator of {kind: Draw}, with NumPy arrays.
+    """
     job = Job.prepare(_config(config, overrides))
     if len(job.members) > 1:
         raise UserError(f"This config has {len(job.members)} members. Batches are those of one.")
     return iterate(job)
 
 
-def prepare(
-    config: str | ConfigDict, overrides: Mapping[str, Any] | None, workdir: Path | None, **how: Any
-) -> Training:
+def run_training(
+    config: str | ConfigDict,
+    overrides: Mapping[str, Any] | None,
+    workdir: Path | None,
+    *,
+    quiet: bool = False,
+    cluster: Cluster | None = None,
+    owns_process: bool = False,
+) -> Run:
+    """`train`, with what only a command may ask for."""
     job = Job.prepare(_config(config, overrides))
     name = config_name(config) if isinstance(config, str) else "run"
-    workdir = workdir or default_workdir(name, job.config, job.data_record, job.members)
-    return Training(job, RunFolder(workdir), name, **how)
-
-
-def finish(training: Training) -> Run:
-    training.run()
-    run = Run(training.folder)
-    run._loaded = training.job.dataset, training.job.inputs
-    return run
+    folder = RunFolder(workdir or default_workdir(name, job))
+    Training(job, folder, name, cluster, quiet, owns_process).run()
+    return Run(folder, loaded=(job.dataset, job.inputs))
 
 
 def _config(config: str | ConfigDict, overrides: Mapping[str, Any] | None) -> ConfigDict:

@@ -5,11 +5,11 @@ python main.py --config=configs/studies/full.py --config.data=cars3d
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.settings.loading import parse_arguments
+import weak_disentangle as wd
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, _ = parse_arguments(arguments)
+    config, _ = wd.parse_arguments(arguments)
     config.by_preset = [{"preset": "paper", "grid": "paper"}]
     kinds = ("share", "change", "rank", "label")
     config.sweep = [{}, *({f"supervision.{kind}": "all"} for kind in kinds)]

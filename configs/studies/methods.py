@@ -5,24 +5,23 @@ python main.py --config=configs/studies/methods.py --config.data=cars3d --config
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.settings.loading import parse_arguments
-from weak_disentangle.settings.sweeps import product
+import weak_disentangle as wd
 
 METHODS = ("gan", "guided", "encoder_only", "beta_vae", "gvae", "mlvae", "ada_gvae", "ada_mlvae")
 TERMS = ("contrast", "consistency", "variance", "independence", "reconstruction")
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, _ = parse_arguments(arguments)
+    config, _ = wd.parse_arguments(arguments)
     config.supervision.change = "all"
     guided = {"method": "guided"}
     ranked = guided | {"supervision.change": "", "supervision.rank": "all"}
     contenders = {"method": ("guided", "gvae")}
     config.sweep = [
-        *product({"method": METHODS}, [{}, {"model.codes": 10}]),
+        *wd.product({"method": METHODS}, [{}, {"model.codes": 10}]),
         *(guided | {f"guided.{term}": 0} for term in TERMS),
         *[ranked, ranked | {"guided.rank": 0}],  # The one term that change pairs do not use.
-        *product(contenders, {"supervision.budget": (100, 1_000, 10_000)}),
-        *product(contenders, {"supervision.noise": (0.1,)}),
+        *wd.product(contenders, {"supervision.budget": (100, 1_000, 10_000)}),
+        *wd.product(contenders, {"supervision.noise": (0.1,)}),
     ]
     return config

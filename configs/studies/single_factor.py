@@ -6,11 +6,11 @@ python main.py --config=configs/studies/single_factor.py:preset=paper    (864 me
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.settings.loading import parse_arguments
+import weak_disentangle as wd
 
 
 def get_config(arguments: str = "") -> ConfigDict:
-    config, _ = parse_arguments(arguments)
+    config, _ = wd.parse_arguments(arguments)
     config.by_preset = [{"preset": "paper", "grid": "paper"}]
     config.sweep = [
         *({f"supervision.{kind}": "each"} for kind in ("label", "share", "change", "rank")),

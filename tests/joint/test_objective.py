@@ -11,9 +11,9 @@ from scipy import stats
 
 from weak_disentangle.data.builtin import banana
 from weak_disentangle.engine.members import as_attributes
-from weak_disentangle.methods.base import Network
 from weak_disentangle.methods.joint.bounds import BOUNDS
 from weak_disentangle.methods.joint.learner import JointMatching, Modules
+from weak_disentangle.methods.network import Network
 from weak_disentangle.networks.critics import RatioCritic
 from weak_disentangle.networks.layers import Style
 from weak_disentangle.settings.fields import flatten, resolve

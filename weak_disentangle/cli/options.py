@@ -5,6 +5,7 @@ import argparse
 from weak_disentangle import api
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.registry import load_plugin
+from weak_disentangle.run.model import Model
 from weak_disentangle.run.saved import Run
 
 
@@ -25,6 +26,19 @@ def add_run(parser: argparse.ArgumentParser, needs_data: bool = True) -> None:
         parser.add_argument("--labels", help="where the run's CSV of labels is, if it has moved")
         text = "the same for a method's own file, as in joint.prior=PATH"
         parser.add_argument("--moved", action="append", metavar="FIELD=PATH", help=text)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    """For a command that puts images through one model, and writes to --out."""
+    add_run(parser, needs_data=False)
+    add = parser.add_argument
+    add("--images", required=True, help="an image, a folder of them, or an .npz, .npy or .h5 file")
+    add("--member", help="the id of a member of a sweep (default: the first)")
+    add("--overwrite", action="store_true", help="replace what is at --out already")
+
+
+def load_model(args: argparse.Namespace) -> Model:
+    return load_run(args).model(args.member)
 
 
 def load_plugins(args: argparse.Namespace) -> None:

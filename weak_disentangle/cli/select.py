@@ -5,19 +5,11 @@ No factor label is compared with a code. Where images were held out, only their 
 """
 
 import argparse
-import contextlib
-from collections.abc import Iterable, Iterator
 from typing import Any
-
-import tqdm
-from etils import epath
 
 from weak_disentangle import files
 from weak_disentangle.cli import options, tables
-from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.registry import get_method
-from weak_disentangle.run.model import Model
-from weak_disentangle.scores.selection import Candidate, rank_encoders
+from weak_disentangle.cli.score import add_protocol
 
 _SOURCES = {
     "fresh": "drawn afresh",
@@ -27,55 +19,17 @@ _SOURCES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
     options.add_run(parser)
-    add("--samples", type=int, default=10_000, help="pairs per factor and kind (default 10000)")
-    add("--seed", type=int, default=0, help="of the draw of pairs (default 0)")
+    add_protocol(parser, "samples", "seed")
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    loaded = options.load_run(args)
-    if not (models := {model.id: model for model in loaded.models}):
-        raise UserError(f"{args.workdir} has no checkpoint yet. Let it train for longer.")
-    steps: dict[str, int] = {}
-
-    def one_at_a_time(names: Iterable[str]) -> Iterator[str]:
-        for name in tqdm.tqdm(names, "scoring", unit="model", disable=None, leave=False):
-            yield name
-            if models[name].status != "diverged":
-                with contextlib.suppress(UserError):  # No sound checkpoint: it is unscored.
-                    steps[name] = models[name].step
-            models[name]._release()
-
-    candidates = {name: _candidate(model) for name, model in models.items()}
-    selection = rank_encoders(
-        candidates, loaded.dataset, samples=args.samples, seed=args.seed, progress=one_at_a_time
-    )
-    for member in selection["models"]:
-        model = models[member["id"]]
-        member.update(
-            seed=model.seed, settings=model.settings, status=model.status, step=steps.get(model.id)
-        )
-    if selection["best"] is None:
-        whys = sorted({member["score"]["why"] for member in selection["models"]})
-        raise UserError(f"No model in {args.workdir} can be ranked: {'; '.join(whys[:3])}")
-    path = epath.Path(loaded.workdir) / "selection.json"
-    try:
-        files.write_json(path, selection)
-    except OSError as error:
-        warn(f"The ranking could not be saved to {path}: {error}.")
+    selection = options.load_run(args).select(samples=args.samples, seed=args.seed)
     if args.json:
         print(files.to_json(selection))
     else:
         _show(selection)
-
-
-def _candidate(model: Model) -> Candidate | str:
-    if model.status == "diverged":
-        return "it diverged"
-    aligned = get_method(model._member.fields["method"]).aligned
-    return model.encode, model.owners if aligned else None
 
 
 def _show(selection: dict[str, Any]) -> None:

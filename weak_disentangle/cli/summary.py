@@ -3,7 +3,6 @@
 import shlex
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from etils import epath
 from rich.console import RenderableType
@@ -11,13 +10,12 @@ from rich.table import Table
 
 from weak_disentangle import files
 from weak_disentangle.cli import tables
-from weak_disentangle.run.scoring import PROPERTIES
+from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
 
-Entry = dict[str, Any]  # One of the models of scores.json.
 _MOST_IN_FULL, _MOST_ROWS = 4, 64
 
 
-def show(scores: Entry, workdir: str, as_json: bool, only: Sequence[str] | None = None) -> None:
+def show(scores: RunScores, workdir: str, as_json: bool, only: Sequence[str] | None = None) -> None:
     if as_json:
         print(files.to_json(scores))
         return
@@ -33,12 +31,12 @@ def show(scores: Entry, workdir: str, as_json: bool, only: Sequence[str] | None 
     print("\n" + "\n".join(_where(models, workdir)))
 
 
-def _in_full(model: Entry, names: list[str]) -> Iterator[RenderableType]:
-    checks = (model["guarantees"] or {}).get("checks", [])
+def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:
+    checks = model["guarantees"]["checks"] if model["guarantees"] else []
     c, r = ([check["factor"] for check in checks if check["score"] == kind] for kind in PROPERTIES)
     if names:
         yield tables.factor_table(names, model, consistent=c, restrictive=r)
-    if checks:
+    if checks and model["guarantees"]:
         yield from map(tables.plain, _verdicts(model["guarantees"], names))
     if generator := model.get("generator"):
         yield "\nGenerator-based, with the predictor's own scores on real images as the ceiling:"
@@ -48,7 +46,7 @@ def _in_full(model: Entry, names: list[str]) -> Iterator[RenderableType]:
         yield tables.metric_table(names, model)
 
 
-def _verdicts(guarantees: Entry, names: list[str]) -> Iterator[str]:
+def _verdicts(guarantees: Checks, names: list[str]) -> Iterator[str]:
     def listed(reached: bool) -> str:
         return ", ".join(
             f"{c['score']} of {names[c['factor']]} ({c['value']:.3f}; untrained "
@@ -64,12 +62,12 @@ def _verdicts(guarantees: Entry, names: list[str]) -> Iterator[str]:
         yield f"Not yet at {threshold}: {missed}. The distributions do not match yet."
 
 
-def _sweep_table(models: list[Entry]) -> Table:
+def _sweep_table(models: list[MemberScores]) -> Table:
     metric = next((name for model in models for name in model["metrics"]), "mig")
     metric = "mig" if any("mig" in model["metrics"] for model in models) else metric
     table = tables.new_table("member", "status", "mean c", "mean r", metric, "guarantees reached")
     for model in models[:_MOST_ROWS]:
-        checks = (model["guarantees"] or {}).get("checks", [])
+        checks = model["guarantees"]["checks"] if model["guarantees"] else []
         known = ([s["value"] for s in model[kind] if s["value"] is not None] for kind in PROPERTIES)
         table.add_row(
             model["id"],
@@ -83,7 +81,7 @@ def _sweep_table(models: list[Entry]) -> Table:
     return table
 
 
-def _where(models: list[Entry], workdir: str) -> Iterator[str]:
+def _where(models: list[MemberScores], workdir: str) -> Iterator[str]:
     root = epath.Path(workdir)
     yield f"Scores:   {root / 'scores.json'}"
     folder = root / "members" / (models[0]["id"] if len(models) == 1 else "*")

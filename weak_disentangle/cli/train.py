@@ -52,10 +52,9 @@ def run(args: argparse.Namespace) -> int:
         for line in describe_plan(load_config(args.config, overrides)):
             print(line)
         return 0
-    training = api.prepare(
+    finished = api.run_training(
         args.config, overrides, args.workdir, cluster=_cluster(args), owns_process=True
     )
-    finished = api.finish(training)
     scores = finished.scores
     summary.show(scores, finished.workdir, args.json)
     return int(all(model["status"] == "diverged" for model in scores["models"]))

@@ -13,8 +13,8 @@ from weak_disentangle.engine import runtime
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.members import Member, Shape
 from weak_disentangle.engine.program import Lane, Program, Shared, draw_rows
-from weak_disentangle.supervision.pools import Pools, build_pools
-from weak_disentangle.supervision.sampler import Batch, Sampler
+from weak_disentangle.supervision.pools import build_pools
+from weak_disentangle.supervision.sampler import Sampler
 
 
 def should_stream(plate_bytes: int, setting: bool | None) -> bool:
@@ -72,23 +72,17 @@ class Feed:
         if not self.streams:
             return lambda step: None
         lanes, pools = [self.lane(member) for member in members], jax.device_put(self.pools)
+        rows_at = jax.jit(jax.vmap(functools.partial(draw_rows, program.sampler), (None, None, 0)))
 
         def read(block: int) -> Any:
             steps = np.arange(program.block, dtype=np.int32) + block * program.block
-            rows = jax.device_get(
-                [_block_rows(program.sampler, one, pools, steps) for one in lanes]
-            )
+            rows = jax.device_get([rows_at(lane, pools, steps) for lane in lanes])
             return layout.scatter(
                 [program.sampler.fetch(self.dataset.images.plates, r) for r in rows]
             )
 
         ahead = prefetched(read)
         return lambda step: ahead(step // program.block)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _block_rows(sampler: Sampler, lane: Lane, pools: Pools, steps: Any) -> Batch:
-    return jax.vmap(lambda step: draw_rows(sampler, lane, pools, step))(steps)
 
 
 def prefetched(read: Callable[[int], Any]) -> Callable[[int], Any]:

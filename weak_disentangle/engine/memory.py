@@ -9,7 +9,7 @@ from jax.extend.core import Var
 
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.members import Member
-from weak_disentangle.engine.program import state_template
+from weak_disentangle.engine.program import state_template, take_step
 from weak_disentangle.supervision.draws import SIDES, Draw
 
 _MOST_LANES = 64
@@ -37,7 +37,7 @@ def footprint(member: Member, streams: bool) -> Footprint:
         }
         if task.inputs:
             batch["inputs"] = {name: jnp.zeros(dims) for name, dims in task.inputs}
-        return shape.learner(member.values, precision).step(state, batch, jax.random.key(0))
+        return take_step(shape.learner(member.values, precision), state, batch, jax.random.key(0))
 
     held = sum(map(_bytes, jax.tree.leaves(state)))
     streamed = 2 * 10 * sum(map(math.prod, images.values())) if streams else 0  # Two blocks.

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 
 from weak_disentangle.engine.devices import Layout
-from weak_disentangle.engine.members import Member, Shape
-from weak_disentangle.methods.base import Losses
+from weak_disentangle.engine.members import Member, Shape, Values
+from weak_disentangle.methods.base import Learner, Losses, State
 from weak_disentangle.supervision.pools import Plan, Pools
 from weak_disentangle.supervision.sampler import Batch, Sampler
 
@@ -28,16 +30,19 @@ class Shared(NamedTuple):
 class Lane(NamedTuple):
     """What tells one member of a group from another."""
 
-    values: dict[str, Any]
+    values: Values
     plans: dict[str, Plan]
 
 
-def _stream(values: dict[str, Any], purpose: int) -> jax.Array:
+def _stream(values: Values, purpose: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(values["seed"], impl="threefry2x32"), purpose)
 
 
-def _init(shape: Shape, values: dict[str, Any]) -> Any:
-    return shape.learner(values, "float32").init(_stream(values, _INIT))
+def _init(shape: Shape, values: Values) -> State:
+    init = shape.learner(values, "float32").init
+    assert init is not None
+    with jax.default_matmul_precision("float32"):
+        return init(_stream(values, _INIT))
 
 
 # It runs once a member, so optimising it would cost far more than it saves.
@@ -46,18 +51,27 @@ initial_state = jax.jit(
 )
 
 
-def state_template(member: Member) -> Any:
+def state_template(member: Member) -> State:
     """The shapes and types of a member's state."""
     return initial_state.eval_shape(member.shape, member.values)
 
 
-def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: Any) -> Batch:
+def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: chex.Numeric) -> Batch:
     budget, noise = lane.values["supervision.budget"], lane.values["supervision.noise"]
     return sampler.rows(pools, lane.plans, _stream(lane.values, _ROWS), step, budget, noise)
 
 
-def draw_images(sampler: Sampler, lane: Lane, rows: Batch, plates: Any, step: Any) -> Batch:
+def draw_images(
+    sampler: Sampler, lane: Lane, rows: Batch, plates: Any, step: chex.Numeric
+) -> Batch:
     return sampler.finish(rows, plates, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
+
+
+def take_step(learner: Learner, state: State, batch: Any, key: jax.Array) -> tuple[State, Losses]:
+    assert learner.step is not None
+    # Otherwise a TPU rounds float32 operands to bfloat16, and a GPU to TF32.
+    with jax.default_matmul_precision("float32"):
+        return learner.step(state, batch, key)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -66,12 +80,15 @@ class Program:
     sampler: Sampler
     precision: str
     block: int  # The length of a scan.
+    _compiled: dict[Layout, Callable] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
-    def step(self) -> Any:
+    def step(self) -> Callable:
         """One step of one member. Jitted, so that it is traced once for all its uses."""
 
-        def step(state: Any, lane: Lane, shared: Shared, t: Any, plates: Any) -> tuple[Any, Losses]:
+        def step(
+            state: State, lane: Lane, shared: Shared, t: chex.Numeric, plates: Any
+        ) -> tuple[State, Losses]:
             rows = draw_rows(self.sampler, lane, shared.pools, t)
             if plates is None:
                 plates = self.sampler.fetch(shared.plates, rows)
@@ -79,12 +96,11 @@ class Program:
             if shared.inputs:
                 batch["inputs"] = shared.inputs
             key = jax.random.fold_in(_stream(lane.values, _METHOD), t)
-            return self.shape.learner(lane.values, self.precision).step(state, batch, key)
+            return take_step(self.shape.learner(lane.values, self.precision), state, batch, key)
 
         return jax.jit(step)
 
-    @functools.cache  # noqa: B019  A program lives as long as its group trains.
-    def on(self, layout: Layout) -> Any:
+    def on(self, layout: Layout) -> Callable:
         """(state, lanes, shared, start, stop, plates) -> state, losses (devices, lanes, block).
 
         It runs steps start <= t < stop, which lie in one block. The scan passes over the rest of
@@ -93,9 +109,14 @@ class Program:
         step = jax.vmap(self.step, in_axes=(0, 0, None, None, 0))
 
         def scan(
-            state: Any, lanes: Lane, shared: Shared, start: Any, stop: Any, streamed: Any
-        ) -> tuple[Any, Losses]:
-            def body(state: Any, t: jax.Array) -> tuple[Any, Losses]:
+            state: State,
+            lanes: Lane,
+            shared: Shared,
+            start: chex.Numeric,
+            stop: chex.Numeric,
+            streamed: Any,
+        ) -> tuple[State, Losses]:
+            def body(state: State, t: jax.Array) -> tuple[State, Losses]:
                 plates = jax.tree.map(lambda x: x[:, t % self.block], streamed)
                 _, losses = jax.eval_shape(step, state, lanes, shared, t, plates)
                 return jax.lax.cond(
@@ -109,4 +130,4 @@ class Program:
             state, losses = jax.lax.scan(body, state, steps)
             return state, jax.tree.map(jnp.transpose, losses)
 
-        return layout.map(scan, in_axes=(0, 0, None, None, None, 0))
+        return self._compiled.setdefault(layout, layout.map(scan, (0, 0, None, None, None, 0)))

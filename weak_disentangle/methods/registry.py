@@ -19,7 +19,12 @@ _BUILT_IN = frozenset(METHODS)
 
 
 def register_method(name: str, method: Method) -> None:
-    """Makes `method` available as `config.method = name`. Call it before loading the config."""
+    """Adds a method of your own. Call it before loading the config.
+
+    Args:
+      name: what `config.method` calls it.
+      method: its functions and options.
+    """
     if name in _BUILT_IN:
         raise UserError(f"{name!r} is a built-in method. Register yours under another name.")
     METHODS[name] = method

@@ -39,7 +39,7 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
         yield (
             f"Group {number}: {count(len(group), 'member')}; {shape['method']} on "
             f"{'+'.join(shape.task.kinds)}, {shape['model.architecture']}, "
-            f"width {shape['model.width']}{', extra dense' * shape['model.extra_dense']}; "
+            f"width {shape['model.width']}{', extra dense' if shape['model.extra_dense'] else ''}; "
             f"{size(needs.peak)} each; {count(len(cohorts), 'turn')} of "
             f"{count(layout.devices, 'device')} x {layout.lanes}"
         )
@@ -57,7 +57,7 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def size(byte_count: int) -> str:

@@ -2,20 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
-from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from weak_disentangle.data import load
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io.source import fingerprint
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
-from weak_disentangle.engine.members import Member, as_attributes
+from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import warn
+from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
+from weak_disentangle.report.records import DataRecord
+from weak_disentangle.run import hooks
 from weak_disentangle.run.roster import DataFacts, describe, list_members, read_supervision
 from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
@@ -27,7 +27,7 @@ _DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
 class Job:
     config: Fields  # Resolved.
     dataset: Dataset
-    inputs: dict[str, Any]
+    inputs: Inputs
     members: list[Member]
     feed: Feed
 
@@ -39,7 +39,7 @@ class Job:
             list_members(given, facts)  # A mistyped factor should not wait for a download.
         dataset, inputs = load_data(fields)
         facts = DataFacts.of(dataset)
-        arrays = {name: x for name, x in inputs.items() if not isinstance(x, Dataset)}
+        arrays = hooks.on_device(inputs)
         members = list_members(given, facts, arrays)
         if not is_sweep_of_factors(fields, facts.factor_names):
             fields |= describe(read_supervision(fields, facts), facts)
@@ -48,14 +48,13 @@ class Job:
         return cls(fields, dataset, inputs, members, feed)
 
     @functools.cached_property
-    def data_record(self) -> dict[str, Any]:
+    def data_record(self) -> DataRecord:
         dataset = self.dataset
-        built_in = get_method(self.config["method"]).sources
+        built_in = hooks_of(get_method(self.config["method"])).sources
         sources = {name: self.config[name] for name in ("data", "data_dir", "labels", *built_in)}
-        domain = self.inputs.get("domain")
         return {
             "name": dataset.name,
-            "fingerprint": content_of(dataset, self.inputs),
+            "fingerprint": hooks.content_of(dataset, self.inputs),
             # Absolute, so that the run loads from any working directory.
             "sources": {
                 name: path if path in built_in.get(name, ()) else _absolute(name, path)
@@ -67,8 +66,7 @@ class Job:
             "image_shape": list(dataset.images.shape),
             "nuisance": dataset.nuisance_latents > 0,
             "preprocessing": dataset.preprocessing,
-            "domain": domain
-            and {"image_shape": list(domain.images.shape), "preprocessing": domain.preprocessing},
+            "domain": hooks.domain_record(self.inputs),
         }
 
     def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
@@ -96,22 +94,16 @@ def cut(
     return schedule.cut(group, devices, lanes or 1)
 
 
-def load_data(fields: Fields) -> tuple[Dataset, dict[str, Any]]:
+def load_data(fields: Fields) -> tuple[Dataset, Inputs]:
     options = {name: fields[name] for name in _DATA_OPTIONS}
     dataset = load.load_dataset(fields["data"], fields["image_size"], **options)
-    more = get_method(fields["method"]).inputs
-    return dataset, more(dataset, as_attributes(fields)) if more else {}
-
-
-def content_of(dataset: Dataset, inputs: Mapping[str, Any]) -> str:
-    arrays = [x.fingerprint if isinstance(x, Dataset) else x for _, x in sorted(inputs.items())]
-    return fingerprint(dataset.fingerprint, *arrays) if arrays else dataset.fingerprint
+    return dataset, hooks.load_inputs(fields, dataset)
 
 
 def published_facts(fields: Fields) -> DataFacts | None:
     """What is known of a named data set without its files."""
     name, size = load.catalog_name(fields["data"]), fields["image_size"]
-    if not name or fields["factors"] or get_method(fields["method"]).inputs:
+    if not name or fields["factors"] or hooks_of(get_method(fields["method"])).inputs:
         return None
     known = load.outline(name)
     return DataFacts(name, known.factor_names, (size, size, known.channels), known.nuisance_latents)

@@ -3,137 +3,215 @@
 import collections
 import dataclasses
 import functools
+import itertools
+import math
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+import chex
 import jax
 import numpy as np
 
-from weak_disentangle.data.io.images import prepare_batches
+from weak_disentangle.data.io.images import ImagesOrPath, prepare_batches
 from weak_disentangle.engine.checkpoints import Checkpoints
-from weak_disentangle.engine.members import Member, Shape
+from weak_disentangle.engine.members import Member, Shape, Values
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import UserError
+from weak_disentangle.methods.base import Learner, Method
+from weak_disentangle.report.records import DataRecord, Setting
+from weak_disentangle.run import encoding
 from weak_disentangle.theory.supervision import Supervision
 
 _PIXELS_PER_CALL = 2**18
+_IMAGES_AT_ONCE = 1024
 
 
 @dataclasses.dataclass(eq=False)
 class Model:
     """A member of a run. Get one from `Run.model`; its weights are read on first use."""
 
-    _member: Member
-    _data: dict[str, Any]  # As run.json records it.
-    _checkpoints: Checkpoints
+    member: Member
+    data: DataRecord
+    checkpoints: Checkpoints
     status: str
-    _loaded: tuple[int, Any] | None = None  # The step and the state.
+    loaded: tuple[int, chex.ArrayTree] | None = None  # The step and the state.
 
     def __repr__(self) -> str:
         return f"<Model {self.id}, {self.status}>"
 
     @property
     def id(self) -> str:
-        return self._member.id
+        return self.member.id
 
     @property
     def seed(self) -> int:
-        return self._member.seed
+        return self.member.seed
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Setting]:
         """What the sweep sets for this member."""
-        return dict(self._member.settings)
+        return dict(self.member.settings)
+
+    @property
+    def method(self) -> Method:
+        return self.member.method
 
     @property
     def step(self) -> int:
-        return self._weights()[0]
+        return self._restored()[0]
+
+    @property
+    def state(self) -> chex.ArrayTree:
+        return self._restored()[1]
 
     @property
     def supervision(self) -> Supervision:
-        return self._member.supervision
+        return self.member.supervision
 
     @property
     def owners(self) -> tuple[int, ...]:
         """The factor of each code, or -1 for a spare code."""
-        return self._member.task.owners
+        return self.member.task.owners
 
     @property
     def latent_owners(self) -> tuple[int, ...]:
         """The factor of each of the generator's latents, or -1. The codes come first."""
-        return self._member.task.latent_owners
+        return self.member.task.latent_owners
 
     @property
     def code_names(self) -> tuple[str, ...]:
         names, seen = [], collections.Counter[int]()
         for owner in self.owners:
-            name = self._data["factor_names"][owner] if owner >= 0 else "code"
+            name = self.data["factor_names"][owner] if owner >= 0 else "code"
             several = owner < 0 or self.owners.count(owner) > 1
             names.append(f"{name}_{seen[owner]}" if several else name)
             seen[owner] += 1
         return tuple(names)
 
     @property
+    def learner(self) -> Learner:
+        return self.member.shape.learner(self.member.values, "float32")
+
+    @property
     def can_generate(self) -> bool:
-        return self._member.shape.learner(self._member.values, "float32").generate is not None
+        return self.learner.generate is not None
 
-    def encode(self, images: Any) -> np.ndarray:
-        """Images -> (n, codes).
+    @property
+    def can_infer(self) -> bool:
+        """Whether it finds all of an image's latents, and so can reconstruct and edit it."""
+        return self.learner.infer is not None
 
-        Takes an array (n, H, W, C) of uint8 or of floats in [0, 1], or the path of an image, a
-        folder or an array file. Other sizes are cropped and scaled as the training images were.
+    def encode(self, images: ImagesOrPath) -> np.ndarray:
+        """The codes of some images.
+
+        Args:
+          images: an array (n, H, W, C) of uint8 or of floats in [0, 1]; a list of paths or of PIL
+            images; or the path of an image, a folder or an array file. Other sizes are cropped
+            and scaled as the training images were.
+
+        Returns:
+          (n, codes), in the order of `code_names`.
         """
-        return np.concatenate([self._call("encode", x) for x in _prepared(images, self._data)])
+        return self._apply_to_images("encode", images)
 
-    def translate(self, images: Any, *, reverse: bool = False) -> np.ndarray:
-        """Images of the data -> (n, H, W, C) in [0, 1] of the second domain, or the reverse."""
-        domain = self._second_domain()
-        if not reverse:
-            return self.encode(images).reshape(-1, *domain["image_shape"])
-        flat = (x.reshape(len(x), len(self.owners)) for x in _prepared(images, domain))
-        return np.concatenate([self._call("generate", z) for z in flat])
+    def write_codes(
+        self, images: ImagesOrPath, out: str | os.PathLike[str], *, overwrite: bool = False
+    ) -> int:
+        """Writes a CSV with each image's name and codes.
 
-    def generate(self, z: Any) -> np.ndarray:
-        """Latents (n, latents), drawn from N(0, I) in training -> (n, H, W, C) in [0, 1]."""
+        Args:
+          images: as `encode` takes them.
+          out: the file to write.
+          overwrite: replace `out`, even if it is something other than earlier codes.
+
+        Returns:
+          The number of images.
+        """
+        return encoding.write_codes(self, images, out, overwrite)
+
+    def infer(self, images: ImagesOrPath) -> np.ndarray:
+        """The latents from which `generate` would draw some images, nuisance included.
+
+        Args:
+          images: as `encode` takes them.
+
+        Returns:
+          (n, latents), in the order of `latent_owners`.
+        """
+        return self._apply_to_images("infer", images)
+
+    def generate(self, z: np.ndarray) -> np.ndarray:
+        """The generator's images.
+
+        Args:
+          z: (n, latents), drawn from N(0, I) in training.
+
+        Returns:
+          (n, H, W, C) in [0, 1].
+        """
         z, latents = np.atleast_2d(np.asarray(z, np.float32)), len(self.latent_owners)
-        if not self.can_generate:
-            raise UserError(f"The method {self._member.fields['method']} learns no generator.")
-        if z.shape[1:] != (latents,):
+        if self.can_generate and z.shape[1:] != (latents,):
             raise UserError(f"z has the shape {z.shape}, and this model takes (n, {latents}).")
-        return self._call("generate", z)
+        return self.apply("generate", z)
 
-    def _second_domain(self) -> dict[str, Any]:
-        if not self._data.get("domain"):
-            raise UserError(
-                f"{self.id} has learned no second domain of images, so it cannot translate. "
-                "Train with the config `cyclegan`."
-            )
-        return self._data["domain"]
+    def translate(self, images: ImagesOrPath, *, reverse: bool = False) -> np.ndarray:
+        """Carries images between the two domains of a `cyclegan` run.
 
-    def _weights(self) -> tuple[int, Any]:
-        if self._loaded is None:
-            self._loaded = restore(self._member, self._checkpoints)
-        if self._loaded is None:
-            raise UserError(f"{self.id} has no sound checkpoint. Train it first.")
-        return self._loaded
+        Args:
+          images: of the data, or with `reverse` of the second domain, as `encode` takes them.
 
-    def _call(self, function: str, x: np.ndarray) -> np.ndarray:
-        step, state = self._weights()
-        self._loaded = step, jax.device_put(state)
-        run = functools.partial(
-            _apply, function, self._member.shape, self._member.values, self._loaded[1]
-        )
-        return _in_batches(run, x, _PIXELS_PER_CALL // self._member.task.image_shape[0] ** 2)
+        Returns:
+          (n, H, W, C) in [0, 1], of the other domain.
+        """
+        from weak_disentangle.run.translating import translate  # It builds on this module.
 
-    def _release(self) -> None:
+        return np.concatenate(list(translate(self, images, reverse)[1]))
+
+    # What follows serves the package, and is no part of the public API.
+
+    def prepare(self, images: ImagesOrPath) -> tuple[list[str], Iterable[np.ndarray]]:
+        """The images' names, and batches of what the encoder reads."""
+        return as_in_training(images, self.data["preprocessing"], self.data["image_shape"])
+
+    def apply(self, function: str, x: np.ndarray) -> np.ndarray:
+        """One of the learner's functions, on any number of rows."""
+        if getattr(self.learner, function) is None:
+            raise UserError(f"The method {self.member.fields['method']} {_LACKS[function]}.")
+        self.loaded = self.step, jax.device_put(self.state)
+        shape = self.member.task.image_shape
+        size = max(1, _PIXELS_PER_CALL // math.prod(shape[:2]))
+        results = []
+        for start in range(0, max(len(x), 1), size):  # Padded, so that one program is compiled.
+            part = x[start : start + size].astype(np.float32, copy=False)
+            padded = np.pad(part, [(0, size - len(part))] + [(0, 0)] * (x.ndim - 1))
+            result = _apply(function, self.member.shape, self.member.values, self.state, padded)
+            results.append(np.asarray(result)[: len(part)])
+        return np.concatenate(results)
+
+    def release(self) -> None:
         """Forgets the weights: a sweep's would not all fit in memory."""
-        self._loaded = None
+        self.loaded = None
+
+    def _apply_to_images(self, function: str, images: ImagesOrPath) -> np.ndarray:
+        return np.concatenate([self.apply(function, x) for x in self.prepare(images)[1]])
+
+    def _restored(self) -> tuple[int, chex.ArrayTree]:
+        self.loaded = self.loaded or restore(self.member, self.checkpoints)
+        if self.loaded is None:
+            raise UserError(f"{self.id} has no sound checkpoint. Train it first.")
+        return self.loaded
 
 
-def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, Any] | None:
+_LACKS = {
+    "generate": "learns no generator",
+    "infer": "cannot infer all of a generator's latents. `direct` and `guided` can",
+    "uncertainty": "gives its codes no uncertainty. `probe` does",
+}
+
+
+def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, chex.ArrayTree] | None:
     """The newest sound step and state, if there is one."""
-    template = state_template(member)
+    template = None if member.method.solve else state_template(member)
     while step := checkpoints.newest():
         try:
             return step, checkpoints.restore(step, template)
@@ -143,31 +221,31 @@ def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, Any] | None:
     return None
 
 
-def _prepared(images: Any, domain: dict[str, Any]) -> Iterable[np.ndarray]:
-    """Batches of floats in [0, 1], made as the training images of `domain` were."""
-    shape = tuple(domain["image_shape"])
+def as_in_training(
+    images: ImagesOrPath, preprocessing: dict, shape: list[int]
+) -> tuple[list[str], Iterable[np.ndarray]]:
+    """Names, and batches of floats in [0, 1] that are made by a recorded recipe."""
     if not isinstance(images, str | os.PathLike):
         images = np.asarray(images)
-        images = images[None] if images.shape == shape else images
-        floats = images.shape[1:] == shape and images.dtype.kind == "f"
+        images = images[None] if list(images.shape) == list(shape) else images
+        floats = list(images.shape[1:]) == list(shape) and images.dtype.kind == "f"
         if floats and images.min(initial=0) >= 0 and images.max(initial=0) <= 1:
-            return [images]
-    _, batches = prepare_batches(images, domain["preprocessing"], shape)
-    return (batch / np.float32(255) for batch in batches)
+            return list(map(str, range(len(images)))), [images]
+    names, batches = prepare_batches(images, preprocessing, shape)
+    return names, (batch / np.float32(255) for batch in _regrouped(batches))
+
+
+def _regrouped(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Files of mixed sizes arrive one by one, and each call of a model costs a whole batch."""
+    images = itertools.chain.from_iterable(batches)
+    while group := list(itertools.islice(images, _IMAGES_AT_ONCE)):
+        yield np.stack(group)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _apply(function: str, shape: Shape, values: dict[str, Any], state: Any, x: Any) -> jax.Array:
+def _apply(
+    function: str, shape: Shape, values: Values, state: chex.ArrayTree, x: jax.Array
+) -> jax.Array:
     # Scores should not depend on the precision of the machine that takes them.
     with jax.default_matmul_precision("float32"):
         return getattr(shape.learner(values, "float32"), function)(state, x)
-
-
-def _in_batches(run: Callable[[np.ndarray], Any], x: np.ndarray, size: int) -> np.ndarray:
-    """Pads to one batch size, so that there is one program to compile."""
-    results = []
-    for start in range(0, max(len(x), 1), size):
-        part = x[start : start + size].astype(np.float32, copy=False)
-        padded = np.pad(part, [(0, size - len(part))] + [(0, 0)] * (x.ndim - 1))
-        results.append(np.asarray(run(padded))[: len(part)])
-    return np.concatenate(results)

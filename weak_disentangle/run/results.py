@@ -10,30 +10,55 @@ from typing import Any
 from etils import epath
 
 from weak_disentangle import files
+from weak_disentangle.errors import UserError
+from weak_disentangle.report.records import PROPERTIES, MemberRecord, MemberScores, RunScores
 from weak_disentangle.run.folder import FORMAT, RunFolder
-from weak_disentangle.run.scoring import PROPERTIES, Scores
 from weak_disentangle.scores.score import undefined
 from weak_disentangle.theory.supervision import KINDS, format_sets
 
+Result = dict[str, Any]  # The part of `MemberScores` that training or evaluation has found.
+COURSE = ("status", "reached", "complete", "fell")  # What training alone can say.
 
-def read_result(member_folder: epath.Path, steps: int) -> Scores:
+
+def read_saved(path: epath.Path, strict: bool = False) -> Result:
+    """A result.json or an evaluation.json. It can be made again, so a damaged one is as none."""
+    found = files.read_derived(path)
+    needed = {"step", "status"} if path.name == "result.json" else {"step"}
+    if isinstance(found, dict) and found.get("status") != "diverged":
+        needed |= {*PROPERTIES, "metrics"}
+    if isinstance(found, dict) and needed <= found.keys():
+        return found
+    if strict and path.exists():
+        raise UserError(f"{path} is damaged. Delete it, then run `train` or `evaluate` again.")
+    return {}
+
+
+def read_result(member_folder: epath.Path, steps: int, strict: bool = False) -> Result:
     """The member's status and step, with the fullest scores that are current."""
-    result = files.read_derived(member_folder / "result.json") or {"status": "running", "step": 0}
-    evaluation = files.read_derived(member_folder / "evaluation.json")
+    result = read_saved(member_folder / "result.json", strict) or {"status": "running", "step": 0}
+    evaluation = read_saved(member_folder / "evaluation.json", strict)
     if result["status"] != "diverged" and evaluation and evaluation["step"] >= result["step"]:
-        result = {"status": result["status"]} | evaluation
-    if result["status"] == "finished" and result["step"] < steps:
+        course = {key: result[key] for key in COURSE if key in result}
+        result = course | evaluation
+    if result["status"] == "finished" and not is_finished(result, steps):
         result["status"] = "running"  # `steps` has been raised since.
     return result
 
 
-def gather(folder: RunFolder) -> dict[str, Any]:
-    """The content of scores.json."""
+def is_finished(result: Result, steps: int) -> bool:
+    """`step` is that of the scored weights. The best may be from before the step `reached`."""
+    if result.get("status") != "finished":
+        return False
+    return result.get("complete", False) or result.get("reached", result["step"]) >= steps
+
+
+def gather(folder: RunFolder, strict: bool = False) -> RunScores:
+    """The content of scores.json. If `strict`, a damaged result is refused."""
     record = folder.read()
     names = record["data"]["factor_names"]
 
-    def entry(member: dict[str, Any]) -> dict[str, Any]:
-        result = read_result(folder.path / "members" / member["id"], record["config"]["steps"])
+    def entry(member: MemberRecord) -> Any:
+        result = read_result(folder.member(member["id"]), record["config"]["steps"], strict)
         fields, diverged = member["fields"], result["status"] == "diverged"
         why = f"it diverged at step {result['step']}" if diverged else "it has not been scored yet"
         supervision = {kind: member["supervision"][kind] for kind in KINDS}
@@ -55,7 +80,7 @@ def gather(folder: RunFolder) -> dict[str, Any]:
     return {"format": FORMAT, "factors": names, "models": models}
 
 
-def publish(folder: RunFolder) -> dict[str, Any]:
+def publish(folder: RunFolder) -> RunScores:
     scores = gather(folder)
     files.write_json(folder.path / "scores.json", scores)
     rows = [_row(model, scores["factors"]) for model in scores["models"]]
@@ -64,8 +89,8 @@ def publish(folder: RunFolder) -> dict[str, Any]:
     return scores
 
 
-def _row(model: dict[str, Any], names: list[str]) -> dict[str, Any]:
-    row = {name: model[name] for name in ("id", "seed", "status", "step", "method")}
+def _row(model: MemberScores, names: list[str]) -> dict[str, object]:
+    row = {name: model.get(name) for name in ("id", "seed", "status", "step", "method")}
     for kind in KINDS:
         row[f"supervision.{kind}"] = format_sets(
             map(tuple, model["supervision"].get(kind, ())), names

@@ -1,6 +1,9 @@
 """From a config and what is known of the data to the members of a run."""
 
 import dataclasses
+import hashlib
+import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,11 +11,12 @@ import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.pairs import supervision_of
-from weak_disentangle.engine.members import Member, member_id, own_fields
+from weak_disentangle.engine.members import Member, own_fields
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.base import Task
+from weak_disentangle.methods.base import Shapes, Task
+from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import get_method
-from weak_disentangle.settings.fields import Fields, resolve
+from weak_disentangle.settings.fields import Fields, check_together, resolve
 from weak_disentangle.settings.sweeps import expand
 from weak_disentangle.supervision.pools import capacity, topics
 from weak_disentangle.theory.supervision import (
@@ -31,7 +35,7 @@ class DataFacts:
 
     name: str
     factor_names: tuple[str, ...]
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, ...]
     nuisance_latents: int
     listed: Supervision | None = None  # What a user's lists hold. None: any pair can be drawn.
     has_unpaired: bool = False
@@ -59,8 +63,9 @@ def list_members(
     shapes = tuple((name, array.shape) for name, array in sorted((inputs or {}).items()))
     members: dict[str, Member] = {}
     for overrides in expand(given, data.factor_names):
+        check_together(run | overrides)
         fields = own_fields(run | overrides)
-        if get_method(fields["method"]).inputs is not get_method(run["method"]).inputs:
+        if len({hooks_of(get_method(one["method"])).inputs for one in (fields, run)}) > 1:
             raise UserError(
                 f"The methods {run['method']} and {fields['method']} learn from different inputs, "
                 "so they cannot share a sweep. Make a run for each."
@@ -70,10 +75,29 @@ def list_members(
         settings = {name: fields.get(name, overrides[name]) for name in overrides if name != "seed"}
         task = _task(fields, supervision, data, shapes)
         name = member_id(supervision.describe(data.factor_names), settings, fields["seed"])
-        member = members.setdefault(name, Member(name, settings, fields, supervision, task))
-        if check := get_method(fields["method"]).check:
+        member = Member(name, settings, fields, supervision, task, run["steps"])
+        members.setdefault(name, member)
+        if check := member.method.check:
             check(task, member.config)
     return list(members.values())
+
+
+def member_id(description: str, settings: Fields, seed: int) -> str:
+    """Readable, safe as a folder name, and a function of the member's own settings alone."""
+    words = slug(f"{settings.get('method', '')} {description}")
+    supervised = {f"supervision.{kind}" for kind in KINDS}
+    rest = {name: value for name, value in settings.items() if name not in supervised}
+    # Where the words lose something, such as 0+1 against 0/1, a digest tells members apart.
+    exact = re.fullmatch(r"[a-z0-9_= ]{1,40}", description) and set(rest) <= {"method"}
+    return f"{words}{'' if exact else '-' + digest([description, rest], 6)}-seed{seed}"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:60].strip("-")
+
+
+def digest(value: object, length: int) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
 def describe(supervision: Supervision, data: DataFacts) -> Fields:
@@ -112,18 +136,14 @@ def _sets(kind: str, text: str, data: DataFacts) -> tuple[FactorSet, ...]:
     return tuple(sorted(sets))
 
 
-def _task(
-    fields: Fields, supervision: Supervision, data: DataFacts, inputs: tuple[Any, ...]
-) -> Task:
+def _task(fields: Fields, supervision: Supervision, data: DataFacts, inputs: Shapes) -> Task:
     kinds = tuple(topics(supervision))
     unpaired = fields["supervision.unpaired"]
     if not kinds or (data.has_unpaired if unpaired is None else unpaired):
         kinds += ("none",)
     factors, nuisance = len(data.factor_names), fields["model.nuisance_latents"]
-    if fields["model.architecture"] == "conv" and data.image_shape[0] == 28:
-        raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
     owners = _owners(fields, supervision, data.factor_names)
-    if count_codes := get_method(fields["method"]).codes:
+    if count_codes := hooks_of(get_method(fields["method"])).codes:
         owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(
         data.image_shape,

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from etils import epath
@@ -11,33 +10,18 @@ from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.curves import Point
 from weak_disentangle.engine.members import Member
-from weak_disentangle.methods.registry import get_method
+from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.report import pictures
+from weak_disentangle.report.records import PROPERTIES, Check, Checks, Property
 from weak_disentangle.run.model import Model
-from weak_disentangle.scores.encoder import QUICK_METRICS, score_dataset
+from weak_disentangle.run.results import Result
+from weak_disentangle.scores.encoder import score_dataset
+from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import Undefined, undefined
 from weak_disentangle.theory.calculus import derive
-from weak_disentangle.theory.supervision import FactorSet
 
 THRESHOLD = 0.95  # A guarantee counts as reached from this score up.
-PROPERTIES = {"consistency": "consistent", "restrictiveness": "restrictive"}
-Scores = dict[str, Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class Request:
-    """What to score. The default is what training ends with."""
-
-    metrics: tuple[str, ...] = QUICK_METRICS
-    sets: tuple[FactorSet, ...] = ()
-    samples: int = 10_000
-    train_points: int = 10_000
-    test_points: int = 5_000
-    seed: int = 0
-    standardize: bool = False
-
-
-GLANCE = Request(metrics=(), samples=1_000)  # For the curves.
+GLANCE = Protocol(metrics=(), samples=1_000)  # For the curves.
 
 
 class Unsound(Exception):
@@ -47,34 +31,34 @@ class Unsound(Exception):
 def score(
     model: Model,
     dataset: Dataset,
-    inputs: dict[str, Any],
-    request: Request,
-    progress: Callable[[str], Any] | None = None,
-) -> Scores:
+    inputs: Inputs,
+    protocol: Protocol,
+    progress: Callable[[str], object] | None = None,
+) -> Result:
     def encode(images: np.ndarray) -> np.ndarray:
-        codes = model._call("encode", images)
+        codes = model.apply("encode", images)
         if not np.isfinite(codes).all():
             raise Unsound
         return codes
 
-    method = get_method(model._member.fields["method"])
-    owners = model.owners if method.aligned else None
+    hooks, owners = hooks_of(model.method), model.owners if model.method.aligned else None
+    scores: Result
     try:
-        if read := method.readout and method.readout(model, dataset, inputs):
-            plain = dataclasses.replace(request, metrics=())
-            scores = score_dataset(read, dataset, "order", **vars(plain))
+        if read := hooks.readout and hooks.readout(model, dataset, inputs):
+            plain = dataclasses.replace(protocol, metrics=())
+            scores = dict(score_dataset(read, dataset, "order", plain))
         else:
-            scores = score_dataset(encode, dataset, owners, **vars(request), progress=progress)
+            scores = dict(score_dataset(encode, dataset, owners, protocol, progress=progress))
     except Undefined as why:
         unscored = [undefined(why)] * len(dataset.factor_names)
         scores = {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}}
-    if method.score and request is not GLANCE:
-        own = method.score(model, dataset, inputs)
+    if hooks.score and protocol is not GLANCE:
+        own = hooks.score(model, dataset, inputs)
         scores["metrics"] = own | (scores["metrics"] if dataset.factor_names else {})
     return scores
 
 
-def curve_values(scores: Scores, names: tuple[str, ...]) -> dict[str, float | None]:
+def curve_values(scores: Result, names: tuple[str, ...]) -> dict[str, float | None]:
     return {
         f"{kind}/{name}": one["value"]
         for kind in PROPERTIES
@@ -84,27 +68,28 @@ def curve_values(scores: Scores, names: tuple[str, ...]) -> dict[str, float | No
 
 def guaranteed(
     member: Member, names: tuple[str, ...], nuisance: bool
-) -> dict[str, list[int]] | None:
+) -> dict[Property, list[int]] | None:
     """The factors for which the calculus promises each score. None if its premises do not hold."""
-    matches = get_method(member.fields["method"]).matches_distribution
-    if not names or not matches or member.fields["supervision.noise"]:
+    if not names or not member.method.matches_distribution or member.fields["supervision.noise"]:
         return None
     known = derive(member.supervision, names, nuisance)
     return {
-        kind: [i for i in range(len(names)) if getattr(known, holds)((i,))]
-        for kind, holds in PROPERTIES.items()
+        "consistency": [i for i in range(len(names)) if known.consistent((i,))],
+        "restrictiveness": [i for i in range(len(names)) if known.restrictive((i,))],
     }
 
 
 def check_guarantees(
-    member: Member, dataset: Dataset, scores: Scores, curves: list[Point], threshold: float
-) -> dict[str, Any] | None:
+    member: Member, dataset: Dataset, scores: Result, curves: list[Point], threshold: float
+) -> Checks | None:
     """Each guarantee beside its score, and beside the untrained encoder's, from the curves."""
     names = dataset.factor_names
     promised = guaranteed(member, names, dataset.nuisance_latents > 0)
     if promised is None:
         return None
-    untrained: Scores = next((point["values"] for point in curves if point["step"] == 0), {})
+    untrained: dict[str, float] = next(
+        (point["values"] for point in curves if point["step"] == 0), {}
+    )
     checks = []
     for kind, factors in promised.items():
         for i in factors:
@@ -112,19 +97,13 @@ def check_guarantees(
             reached = None if value is None else value >= threshold
             before = untrained.get(f"{kind}/{names[i]}")
             checks.append(
-                {
-                    "score": kind,
-                    "factor": i,
-                    "value": value,
-                    "untrained": before,
-                    "reached": reached,
-                }
+                Check(score=kind, factor=i, value=value, untrained=before, reached=reached)
             )
     return {"threshold": threshold, "checks": checks}
 
 
-def show(model: Model, dataset: Dataset, inputs: dict[str, Any], folder: epath.Path) -> None:
-    own = get_method(model._member.fields["method"]).show
+def show(model: Model, dataset: Dataset, inputs: Inputs, folder: epath.Path) -> None:
+    own = hooks_of(model.method).show
     drawn = own(model, dataset, inputs) if own else _samples_and_traversals(model, dataset)
     for name, one in drawn.items():
         files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
@@ -139,7 +118,7 @@ def _samples_and_traversals(model: Model, dataset: Dataset) -> dict[str, bytes]:
         return {"samples.png": pictures.sheet(samples)}
     fake = model.generate(rng.standard_normal((count, latents)))
     titles = list(model.code_names)
-    if not get_method(model._member.fields["method"]).aligned:
+    if not model.method.aligned:
         titles = [f"code {i}" for i in range(len(titles))]
     titles += [f"nuisance {i}" for i in range(latents - len(titles))]
     blocks = [

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import filelock
 import jax
 
 from weak_disentangle import files
@@ -16,12 +17,13 @@ from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program, initial_state
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.run import results, scoring
+from weak_disentangle.run import identity, results, scoring
 from weak_disentangle.run.dry_run import count
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model, restore
 from weak_disentangle.run.progress import Progress, state_guarantees
+from weak_disentangle.scores.protocol import Protocol
 
 
 @dataclasses.dataclass
@@ -36,7 +38,7 @@ class Training:
 
     def run(self) -> None:
         job = self.job
-        self.folder.check(job.config, job.data_record, job.members)
+        identity.check(self.folder, job)
         runtime.configure(cpu_devices=max(map(len, schedule.group(job.members).values())))
         if self.cluster:
             self.cluster.join()
@@ -68,11 +70,10 @@ class Training:
         with contextlib.ExitStack() as stack:
             try:
                 if host == 0:
-                    stack.enter_context(self.folder.locked())
-                    self.folder.check(job.config, job.data_record, job.members)
+                    stack.enter_context(_locked(self.folder))
+                    identity.check(self.folder, job)
                     self._refuse_fewer_steps()
-                    device = runtime.describe_devices()
-                    self.folder.write(self.name, job.config, job.data_record, job.members, device)
+                    identity.write(self.folder, job, self.name, runtime.describe_devices())
                     results.publish(self.folder)
                 ready = True
             finally:
@@ -84,7 +85,7 @@ class Training:
                 )
             if host and not self.folder.exists():
                 raise UserError(f"Every host must reach {self.folder.name}. Use a shared folder.")
-            self.folder.check(job.config, job.data_record, job.members)  # Is it the same data here?
+            identity.check(self.folder, job)  # Is it the same data here?
             if self.cluster or files.is_remote(self.folder.path):
                 timeout = (self.cluster or hosts.Cluster()).timeout
                 self._pulse = hosts.Pulse(self.folder.path, host, host_count, timeout)
@@ -94,7 +95,7 @@ class Training:
     def _refuse_fewer_steps(self) -> None:
         if not self.folder.exists() or self.folder.read()["config"]["steps"] <= self.steps:
             return
-        saved = (Checkpoints(self.folder.member(member)).steps() for member in self.job.members)
+        saved = (Checkpoints(self.folder.member(member.id)).steps() for member in self.job.members)
         if (most := max(steps[0] if steps else 0 for steps in saved)) > self.steps:
             raise UserError(
                 f"{self.folder.name} is already at step {most:,}, beyond steps={self.steps:,}. "
@@ -103,12 +104,13 @@ class Training:
 
     def _introduce(self, host: int, host_count: int) -> None:
         job, (height, width, _) = self.job, self.job.dataset.images.shape
+        which = f" (host {host} of {host_count})" if host_count > 1 else ""
         lines = [
             f"Run: {self.folder.name}",
             f"{count(len(job.members), 'model')} of {self.steps:,} steps on {job.dataset.name} "
             f"({job.dataset.images.count:,} images, {height}x{width})",
             f"Device: {runtime.describe_devices()}, {runtime.precision(job.config['precision'])}"
-            + f" (host {host} of {host_count})" * (host_count > 1),
+            + which,
             *state_guarantees(job.members, job.dataset),
         ]
         if not self.quiet:
@@ -118,9 +120,9 @@ class Training:
         """The step that each member still in need of training or of scores has reached."""
         reached = {}
         for member in members:
-            folder = self.folder.member(member)
-            result = files.read_derived(folder / "result.json") or {}
-            finished = result.get("status") == "finished" and result["step"] >= self.steps
+            folder = self.folder.member(member.id)
+            result = results.read_saved(folder / "result.json")
+            finished = results.is_finished(result, self.steps)
             if result.get("status") == "diverged" or (finished and files.is_remote(folder)):
                 continue  # Checking every checkpoint of a bucket would download them all.
             step = Checkpoints(folder).newest()
@@ -159,7 +161,7 @@ class Training:
             self._train_cohort(program, smaller)
 
     def _enrol(self, member: Member) -> Trainee:
-        folder = self.folder.member(member)
+        folder = self.folder.member(member.id)
         checkpoints = Checkpoints(folder)
         step, state = restore(member, checkpoints) or (
             0,
@@ -192,21 +194,35 @@ class Training:
                 warn(f"{trainee.member.id} diverged at step {trainee.step:,}, and is not scored.")
                 self._progress.skip(self.steps - trainee.step)
             if trainee.step or trainee.diverged:
-                files.write_json(self.folder.member(trainee.member) / "result.json", result)
+                files.write_json(self.folder.member(trainee.member.id) / "result.json", result)
         if any(trainee.step for trainee in trainees) and jax.process_index() == 0:
             results.publish(self.folder)
 
-    def _score(self, trainee: Trainee) -> dict[str, Any]:
+    def _score(self, trainee: Trainee) -> results.Result:
         member, dataset, curves = trainee.member, self.job.dataset, trainee.curves
         finished = trainee.step >= self.steps
         status = "finished" if finished else "running"
         loaded = trainee.step, trainee.state
         model = Model(member, self.job.data_record, trainee.checkpoints, status, loaded)
-        request = scoring.Request() if finished else scoring.GLANCE
-        scores = scoring.score(model, dataset, self.job.inputs, request)
+        protocol = Protocol() if finished else scoring.GLANCE
+        scores = scoring.score(model, dataset, self.job.inputs, protocol)
         curves.add(trainee.step, scoring.curve_values(scores, dataset.factor_names))
         curves.save()
         if finished:
-            scoring.show(model, dataset, self.job.inputs, self.folder.member(member))
+            scoring.show(model, dataset, self.job.inputs, self.folder.member(member.id))
         checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
         return {"status": status, **scores, "guarantees": checks}
+
+
+@contextlib.contextmanager
+def _locked(folder: RunFolder) -> Iterator[None]:
+    """The system frees the lock of a killed process. Buckets and other hosts go by heartbeats."""
+    with contextlib.ExitStack() as stack:
+        if not files.is_remote(folder.path):
+            folder.path.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(filelock.FileLock(folder.path / "run.lock", timeout=0))
+            except filelock.Timeout:
+                raise UserError(f"{folder.name} is in use by another process.") from None
+        hosts.wait_until_silent(folder.path)
+        yield

@@ -4,6 +4,7 @@ Overrides apply after a config file has run, so files stay declarative: a field 
 filled from the preset afterwards, once, by `resolve`.
 """
 
+import collections
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,7 +12,10 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.methods.base import Limits
+from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import METHODS, get_method
+from weak_disentangle.networks.encoder import BODIES
 
 Fields = dict[str, Any]  # A flat config: {"model.width": 1, ...}.
 
@@ -41,6 +45,7 @@ _FIELDS: Fields = {
     "supervision.budget": 0,
     "supervision.noise": 0.0,
     "model.architecture": str,
+    "model.encoder": str,
     "model.width": int,
     "model.extra_dense": bool,
     "model.head_bias": bool,
@@ -106,13 +111,15 @@ _OPERATIONAL = frozenset(
 # The same for every member of a run.
 _RUN_WIDE = {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
 
-_CHOICES = {
-    "image_size": (8, 16, 32, 64, 128, 28),  # 28 is for MNIST.
+# Besides every float, these are numbers in a compiled program, and no part of its shape.
+_TRACED = ("seed", "model.head_bias", "model.pytorch_init", "supervision.budget")
+
+_IMAGE_SIZES = (8, 16, 32, 64, 128, 28)
+_LIMITS: Limits = {
     "precision": ("auto", "float32", "bfloat16"),
     "model.architecture": ("conv", "dense"),
+    "model.encoder": tuple(BODIES),
     "grid": ("none", "paper"),
-}
-_RANGES = {
     "steps": (1, 10**9),
     "batch_size": (2, 4096),
     "seed": (0, 2**31 - 10**5),
@@ -132,11 +139,16 @@ _RANGES = {
 
 
 def operational() -> frozenset[str]:
-    return _OPERATIONAL.union(*(method.sources for method in METHODS.values()))
+    return _OPERATIONAL.union(*(hooks_of(method).sources for method in METHODS.values()))
 
 
 def run_wide() -> frozenset[str]:
     return operational() | _RUN_WIDE
+
+
+def is_traced(name: str, value: object) -> bool:
+    """Whether members that differ in this field can still share a compiled program."""
+    return isinstance(value, float) or name in _TRACED
 
 
 def declared() -> Fields:
@@ -174,6 +186,12 @@ def resolve(given: Mapping[str, Any]) -> Fields:
     return fields
 
 
+def check_together(fields: Fields) -> None:
+    """Refuses a member's fields that are each valid alone."""
+    if fields["model.architecture"] == "conv" and fields["image_size"] == 28:
+        raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
+
+
 def convert(name: str, value: Any) -> Any:
     """`value`, perhaps as typed on a command line, in the type of the field and within limits."""
     fields = declared()
@@ -188,11 +206,14 @@ def convert(name: str, value: Any) -> Any:
         value = _CONVERTERS[kind](value)
     except (ValueError, TypeError, KeyError, OverflowError):
         raise UserError(f"config.{name} takes {_EXPECTED[kind]}, not {value!r}.") from None
-    if name in _CHOICES and value not in _CHOICES[name]:
-        raise unknown(name, value, map(str, _CHOICES[name]))
-    if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
-        low, high = _RANGES[name]
-        raise UserError(f"config.{name} must lie between {low:,} and {high:,}, not {value}.")
+    if name == "image_size" and value not in _IMAGE_SIZES:
+        raise unknown(name, value, map(str, _IMAGE_SIZES))
+    limits = collections.ChainMap(*(dict(m.limits) for m in METHODS.values()), dict(_LIMITS))
+    match limits.get(name):
+        case (str(), *_) as choices if value not in choices:
+            raise unknown(name, value, choices)
+        case (int() | float() as low, int() | float() as high) if not low <= value <= high:
+            raise UserError(f"config.{name} must lie between {low:,} and {high:,}, not {value}.")
     return value
 
 

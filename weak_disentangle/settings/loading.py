@@ -5,7 +5,7 @@ ml-collections' own flags read `sys.argv` and answer mistakes with tracebacks, s
 
 import inspect
 import runpy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,15 @@ _BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE
 
 
 def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """Loads a config file, or a bundled config by name, with any arguments after a colon."""
+    """Loads a config, as `--config` does.
+
+    Args:
+      spec: a file or the name of a bundled config, with any arguments after a colon.
+      overrides: fields to replace, such as {"model.width": 2}.
+
+    Returns:
+      A locked config with every field.
+    """
     path, arguments = _split(spec)
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
@@ -44,7 +52,15 @@ def config_name(spec: str) -> str:
 
 
 def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
-    """A complete, checked copy of `config` with some fields replaced."""
+    """Replaces some fields of a config, and checks them all.
+
+    Args:
+      config: it is left as it is.
+      overrides: values by dotted name, or nested by section. Text is read as on a command line.
+
+    Returns:
+      A locked copy with every field.
+    """
     fields = flatten(config) | flatten(overrides)
     fields = {name: convert(name, value) for name, value in fields.items()}
     swept = {name for entry in fields.get("sweep", ()) for name in entry}
@@ -55,11 +71,20 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     return copy
 
 
-def parse_arguments(text: str, **defaults: str) -> tuple[ConfigDict, dict[str, str]]:
-    """For config files: reads `factor=3,preset=paper`.
+def parse_arguments(
+    text: str, **declared: str | Collection[str]
+) -> tuple[ConfigDict, dict[str, str]]:
+    """For config files: reads what follows the colon.
 
-    Returns the default config at that `preset` and `grid`, and the file's own arguments.
+    Args:
+      text: such as "factor=3,preset=paper".
+      declared: the file's own arguments, each with its default, or with its choices, of which the
+        first is the default.
+
+    Returns:
+      The default config at that `preset` and `grid`, and the values of the file's own arguments.
     """
+    defaults = {k: v if isinstance(v, str) else next(iter(v)) for k, v in declared.items()}
     given = {}
     for part in filter(str.strip, text.split(",")):
         name, equals, value = (word.strip() for word in part.partition("="))
@@ -73,6 +98,8 @@ def parse_arguments(text: str, **defaults: str) -> tuple[ConfigDict, dict[str, s
             raise UserError(f"{error} Other fields are set with --config.FIELD=VALUE.")
         if name in given:
             raise UserError(f"{name} is given twice. Join several sets with /, as in 0+1/1+2.")
+        if not isinstance(choices := declared.get(name, value), str) and value not in choices:
+            raise unknown(name, value, choices)
         given[name] = value
     common: dict[str, str] = {name: given.pop(name) for name in ("preset", "grid") if name in given}
     return override(default_config(), common), defaults | given

@@ -23,7 +23,13 @@ _RELATIVE = {"each": 0, "next": 1, "previous": -1}
 
 
 def product(*sweeps: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]) -> list[Fields]:
-    """Every combination of `sweeps`, each a list of overrides or a dict of values by field.
+    """Every combination of some sweeps.
+
+    Args:
+      sweeps: each a list of overrides, or a dict of values by field.
+
+    Returns:
+      The overrides of each member, for `config.sweep`.
 
     >>> product({"model.width": [1, 2]}, [{"method": "gan"}])
     [{'model.width': 1, 'method': 'gan'}, {'model.width': 2, 'method': 'gan'}]

@@ -1,7 +1,6 @@
 """The implicit prior, as the steps take it: samples of vectors, or a second domain of images."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -10,15 +9,15 @@ from weak_disentangle.data.builtin import banana
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.io import samples
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.base import Config
+from weak_disentangle.methods.base import Config, Shapes
+from weak_disentangle.methods.hooks import Inputs
 
 BANANA = "banana"
 _BANANA_SAMPLES = 50_000
 _DOMAIN_BYTES = 2**30  # The second domain lies on the device, whole.
-Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-def load_inputs(dataset: Dataset, config: Config) -> dict[str, Any]:
+def load_inputs(dataset: Dataset, config: Config) -> Inputs:
     """`prior` to train on and its `units`; and to score on, `held_out` vectors or a `domain`."""
     source = config.joint.prior
     if not source:
@@ -44,7 +43,7 @@ def count_codes(inputs: Shapes) -> int:
     return math.prod(latent_shape(inputs))
 
 
-def _vectors(z: np.ndarray, held_out: float | None) -> dict[str, Any]:
+def _vectors(z: np.ndarray, held_out: float | None) -> Inputs:
     z = np.random.default_rng(0).permutation(z)
     test, train = np.split(z, [min(int(len(z) * (held_out or 0)), len(z) - 2)])
     spread = np.where(np.ptp(train, axis=0) > 0, train.std(axis=0, dtype=np.float64), 1)
@@ -52,7 +51,7 @@ def _vectors(z: np.ndarray, held_out: float | None) -> dict[str, Any]:
     return {"prior": train, "units": units, "held_out": test if len(test) else train}
 
 
-def _images(domain: Dataset) -> dict[str, Any]:
+def _images(domain: Dataset) -> Inputs:
     rng, shape = np.random.default_rng(0), domain.images.shape
     rows, most = domain.split_rows(held_out=False), _DOMAIN_BYTES // math.prod(shape)
     if len(rows) > most:

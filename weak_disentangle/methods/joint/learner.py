@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import optax
 
 from weak_disentangle.data.builtin import banana
-from weak_disentangle.methods.base import Config, Learner, Losses, Network, Task, style_of
+from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.joint import objective
 from weak_disentangle.methods.joint.bounds import BOUNDS
 from weak_disentangle.methods.joint.inputs import latent_shape
 from weak_disentangle.methods.joint.objective import FAMILIES, Conditional
+from weak_disentangle.methods.network import Network, style_of
 from weak_disentangle.networks.critics import PatchCritic, RatioCritic
 from weak_disentangle.networks.translators import ToCodes, ToImages, Translator
 

@@ -1,7 +1,8 @@
 """Joint matching as `--config.method` names it: its options, and what it refuses."""
 
-from weak_disentangle.errors import UserError, unknown
-from weak_disentangle.methods.base import Config, Method, Task
+from weak_disentangle.errors import UserError
+from weak_disentangle.methods.base import Config, Limits, Task
+from weak_disentangle.methods.hooks import HookedMethod
 from weak_disentangle.methods.joint import inputs, learner, results
 from weak_disentangle.methods.joint.bounds import BOUNDS, GENERATOR_LOSSES
 from weak_disentangle.methods.joint.objective import FAMILIES
@@ -24,20 +25,18 @@ OPTIONS = {
     "averaging": 0.995,
     "blocks": 2,
 }
-_CHOICES = {
-    "likelihood": tuple(FAMILIES),
-    "posterior": tuple(FAMILIES),
-    "directions": tuple(learner.DIRECTIONS),
-    "bound": tuple(BOUNDS),
-    "generator_loss": tuple(GENERATOR_LOSSES),
-}
-_RANGES = {
-    "likelihood_scale": (1e-3, 1e3),
-    "posterior_scale": (1e-3, 1e3),
-    "cycle_weight": (0, 1e6),
-    "critic_weight": (0, 1e6),
-    "averaging": (0, 1),
-    "blocks": (0, 16),
+LIMITS: Limits = {
+    "joint.likelihood": tuple(FAMILIES),
+    "joint.posterior": tuple(FAMILIES),
+    "joint.directions": tuple(learner.DIRECTIONS),
+    "joint.bound": tuple(BOUNDS),
+    "joint.generator_loss": tuple(GENERATOR_LOSSES),
+    "joint.likelihood_scale": (1e-3, 1000),
+    "joint.posterior_scale": (1e-3, 1000),
+    "joint.cycle_weight": (0, 10**6),
+    "joint.critic_weight": (0, 10**6),
+    "joint.averaging": (0, 1),
+    "joint.blocks": (0, 16),
 }
 
 
@@ -48,14 +47,6 @@ def check(task: Task, config: Config) -> None:
             "Joint matching learns from unpaired samples, and from no pairs or labels. "
             "Use the config `joint_matching` or `cyclegan`."
         )
-    for name, valid in _CHOICES.items():
-        if getattr(options, name) not in valid:
-            raise unknown(f"joint.{name}", getattr(options, name), valid)
-    for name, (low, high) in _RANGES.items():
-        if (value := getattr(options, name)) is not None and not low <= value <= high:
-            raise UserError(
-                f"config.joint.{name} must lie between {low:g} and {high:g}, not {value}."
-            )
     if options.known_density and "is_banana" not in dict(task.inputs):
         raise UserError(
             "The VAE needs the prior's density, and only the banana's is known. "
@@ -65,11 +56,12 @@ def check(task: Task, config: Config) -> None:
         raise UserError("A degenerate posterior has no density. Unset joint.known_density.")
 
 
-METHOD = Method(
+METHOD = HookedMethod(
     learner.build,
     {"joint": OPTIONS},
     aligned=False,
     check=check,
+    limits=LIMITS,
     inputs=inputs.load_inputs,
     sources={"joint.prior": (inputs.BANANA,)},
     codes=inputs.count_codes,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.methods.hooks import Picture, Trained
 from weak_disentangle.scores.distances import energy_distance, mean_squared_error
 from weak_disentangle.scores.oracle import fit_predictor
 from weak_disentangle.scores.score import Score, Undefined
@@ -18,7 +19,7 @@ _MOST_SAMPLES, _MOST_NUMBERS, _MOST_COMPARED = 10_000, 2**22, 2_000
 _SHOWN = 12
 
 
-def score(model: Any, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
+def score(model: Trained, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
     """Both round trips, through the conditionals' locations, and how well each marginal fits."""
     x, z = _images(dataset)[0], _latents(inputs)
     codes, images = model.encode(x), model.generate(z.reshape(len(z), -1))
@@ -30,7 +31,7 @@ def score(model: Any, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
     }
 
 
-def readout(model: Any, dataset: Dataset, inputs: Inputs) -> Callable[..., np.ndarray] | None:
+def readout(model: Trained, dataset: Dataset, inputs: Inputs) -> Callable[..., np.ndarray] | None:
     """Images -> the factors of their translations, as read by a predictor of the second domain."""
     if (domain := inputs.get("domain")) is None:
         return None
@@ -41,7 +42,7 @@ def readout(model: Any, dataset: Dataset, inputs: Inputs) -> Callable[..., np.nd
     return lambda x: predictor(model.encode(x).reshape(-1, *domain.images.shape))[:, columns]
 
 
-def show(model: Any, dataset: Dataset, inputs: Inputs) -> dict[str, Any]:
+def show(model: Trained, dataset: Dataset, inputs: Inputs) -> dict[str, Picture]:
     (x, rows), z = _images(dataset), _latents(inputs)
     if "domain" in inputs:
         return {"translations.png": _translations(model, x[:_SHOWN], z[:_SHOWN])}
@@ -84,7 +85,7 @@ def _latents(inputs: Inputs) -> np.ndarray:
     return inputs["held_out"][:_MOST_SAMPLES]
 
 
-def _translations(model: Any, x: np.ndarray, z: np.ndarray) -> list[tuple[str, np.ndarray]]:
+def _translations(model: Trained, x: np.ndarray, z: np.ndarray) -> list[tuple[str, np.ndarray]]:
     there, back = model.encode(x), model.generate(z.reshape(len(z), -1))
     trips = {
         "the data": (x, there, model.generate(there)),
@@ -101,7 +102,7 @@ def _translations(model: Any, x: np.ndarray, z: np.ndarray) -> list[tuple[str, n
     ]
 
 
-def _decoded(model: Any, z: np.ndarray) -> np.ndarray:
+def _decoded(model: Trained, z: np.ndarray) -> np.ndarray:
     images = model.generate(quantile_grid(z, _SHOWN).reshape(-1, z.shape[1]))
     return images.reshape(_SHOWN, _SHOWN, *images.shape[1:])
 

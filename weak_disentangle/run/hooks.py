@@ -1,0 +1,32 @@
+"""Where a run meets a method's hooks. For a method with none, each of these does nothing."""
+
+import numpy as np
+
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.io.source import fingerprint
+from weak_disentangle.engine.members import as_attributes
+from weak_disentangle.methods.hooks import Inputs, hooks_of
+from weak_disentangle.methods.registry import get_method
+from weak_disentangle.settings.fields import Fields
+
+
+def load_inputs(fields: Fields, dataset: Dataset) -> Inputs:
+    load = hooks_of(get_method(fields["method"])).inputs
+    return load(dataset, as_attributes(fields)) if load else {}
+
+
+def on_device(inputs: Inputs) -> dict[str, np.ndarray]:
+    return {name: x for name, x in inputs.items() if not isinstance(x, Dataset)}
+
+
+def content_of(dataset: Dataset, inputs: Inputs) -> str:
+    """The fingerprint of all that a run learns from."""
+    arrays = [x.fingerprint if isinstance(x, Dataset) else x for _, x in sorted(inputs.items())]
+    return fingerprint(dataset.fingerprint, *arrays) if arrays else dataset.fingerprint
+
+
+def domain_record(inputs: Inputs) -> dict[str, object] | None:
+    """What run.json keeps of a second domain of images."""
+    if not isinstance(domain := inputs.get("domain"), Dataset):
+        return None
+    return {"image_shape": list(domain.images.shape), "preprocessing": domain.preprocessing}
