@@ -8,16 +8,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.feature_selection import mutual_info_classif
-from sklearn.metrics import mutual_info_score, roc_auc_score
+from sklearn.metrics import mutual_info_score
 
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.scores.anyone import score_codes
 from weak_disentangle.scores.metrics import boosting
 from weak_disentangle.scores.metrics.boosting import boost
-from weak_disentangle.scores.metrics.classifiers import area_under_roc
 from weak_disentangle.scores.metrics.infomec import neighbour_information
 from weak_disentangle.scores.metrics.information import discretize, mutual_information
-from weak_disentangle.scores.metrics.standard import METRICS, parse_metrics
+from weak_disentangle.scores.protocol import METRICS, parse_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")
 CASES = "disentangled rotated nonlinear_extra missing_duplicate consistent_not_restrictive noise"
@@ -94,8 +93,6 @@ def test_estimators_equal_scikit_learn(seed, classes):
     assert (bins[:, 0] + 1 == np.digitize(z, np.histogram(z, 20)[1][:-1])).all()
     plug_in = mutual_information(bins, labels[:, None])[0, 0]
     assert plug_in == pytest.approx(mutual_info_score(labels, bins[:, 0]))
-    odd = labels % 2 == 1
-    assert area_under_roc(bins[:, 0], odd) == pytest.approx(roc_auc_score(odd, bins[:, 0]))
     few = labels % 5  # In classes of under 22 points scikit-learn's distances are rounded.
     reference = mutual_info_classif(z[:, None], few, n_neighbors=10, random_state=0)[0]
     assert neighbour_information(z, few) == pytest.approx(reference, abs=1e-6)

@@ -5,8 +5,8 @@ blurred and noisy ones too, since that is how generated images look.
 """
 
 import dataclasses
-import itertools
-from typing import Any
+from collections.abc import Callable
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from scipy import special
@@ -20,14 +20,25 @@ _VIEW, _COMPONENTS, _HIDDEN = 16, 256, 384
 _EXAMPLES, _TESTS = 48_000, 2_000
 _BATCH, _EPOCHS, _RATE = 256, 10, 4e-3
 
-Layers = list[tuple[np.ndarray, np.ndarray]]  # Kernels and biases.
+Network = Callable[[np.ndarray], np.ndarray]  # (n, components) -> (n, all classes) logits.
+
+
+class OracleQuality(TypedDict):
+    """Which oracle was used. A predictor's lists are per factor, on images that it never saw."""
+
+    kind: str | None  # "given" or "predictor". If None, `why` says why there is none.
+    why: NotRequired[str]
+    held_out_images: NotRequired[int]
+    accuracy: NotRequired[list[float | None]]
+    r2: NotRequired[list[float | None]]
+    r2_blurred: NotRequired[list[float | None]]
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     mean: np.ndarray  # (F,) of the views.
     basis: np.ndarray  # (F, components), which whitens them.
-    layers: Layers
+    network: Network
     sizes: tuple[int, ...]
     spread: np.ndarray  # (K,) the deviation of each factor's class index.
 
@@ -38,10 +49,11 @@ class Predictor:
 
     def chances(self, views: np.ndarray) -> list[np.ndarray]:
         """For each factor, (n, classes)."""
-        return _softmaxes(_forward(self.layers, (views - self.mean) @ self.basis)[-1], self.sizes)
+        logits = self.network((views - self.mean) @ self.basis)
+        return [special.softmax(x, 1) for x in np.split(logits, np.cumsum(self.sizes)[:-1], 1)]
 
 
-def fit_predictor(dataset: Dataset) -> tuple[Predictor, dict[str, Any]]:
+def fit_predictor(dataset: Dataset) -> tuple[Predictor, OracleQuality]:
     """The predictor, and how well it reads each factor of labelled images that it never saw."""
     factors = dataset.factors
     labelled = np.flatnonzero([] if factors is None else (factors != UNKNOWN).any(axis=1))
@@ -50,14 +62,13 @@ def fit_predictor(dataset: Dataset) -> tuple[Predictor, dict[str, Any]]:
     rng = np.random.default_rng(0)
     test, train = np.split(rng.permutation(labelled), [min(_TESTS, len(labelled) // 10)])
     train = np.resize(train, min(_EXAMPLES, 20 * len(train)))  # Each copy is degraded afresh.
-    pilot = _read(dataset, train[:6000], rng, blur=None)
-    mean, basis = _whitening(pilot)
+    mean, basis = _whitening(_read(dataset, train[:6000], rng, blur=None))
     parts = np.array_split(train, -(-len(train) // 4000))
     features = np.vstack([(_read(dataset, rows, rng, blur=None) - mean) @ basis for rows in parts])
     sizes = tuple(max(size, 1) for size in dataset.sizes)
     spread = np.array([np.std(s[s != UNKNOWN]) if s.max() > 0 else 0 for s in factors.T])
-    layers = _train(features, factors[train], sizes, rng)
-    predictor = Predictor(mean, basis, layers, sizes, np.where(spread > 0, spread, 1))
+    network = _train(features, factors[train], sizes, rng)
+    predictor = Predictor(mean, basis, network, sizes, np.where(spread > 0, spread, 1))
     sharp, blurred = (predictor.chances(_read(dataset, test, rng, blur)) for blur in (0.0, 1.0))
     accuracy, r2 = _quality(sharp, factors[test])
     return predictor, {
@@ -138,55 +149,41 @@ def _whitening(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, basis / np.sqrt(variance + 2e-3 * variance.max() + 1e-8)
 
 
-def _forward(layers: Layers, features: np.ndarray) -> list[np.ndarray]:
-    """The input, each hidden layer, and the logits."""
-    outputs = [features]
-    for kernel, bias in layers[:-1]:
-        outputs.append(np.maximum(outputs[-1] @ kernel + bias, 0))
-    return [*outputs, outputs[-1] @ layers[-1][0] + layers[-1][1]]
-
-
-def _softmaxes(logits: np.ndarray, sizes: tuple[int, ...]) -> list[np.ndarray]:
-    parts = np.split(logits, np.cumsum(sizes)[:-1], axis=1)
-    # The floor keeps gradients clear of denormal numbers, which are slow.
-    return [special.softmax(np.maximum(x - x.max(axis=1)[:, None], -18), axis=1) for x in parts]
-
-
 def _train(
     features: np.ndarray, factors: np.ndarray, sizes: tuple[int, ...], rng: np.random.Generator
-) -> Layers:
+) -> Network:
     """Adam on the summed cross-entropy of the factors that are labelled."""
-    widths = itertools.pairwise((features.shape[1], _HIDDEN, _HIDDEN, sum(sizes)))
-    layers = [
-        (rng.standard_normal((a, b), np.float32) / a**0.5, np.zeros(b, np.float32))
-        for a, b in widths
-    ]
-    weights = list(itertools.chain(*layers))
-    first, second = ([np.zeros_like(w) for w in weights] for _ in range(2))
+    import flax.linen as nn  # Here, so that every other score starts without JAX.
+    import jax
+    import optax
+
     order = np.concatenate([rng.permutation(len(features)) for _ in range(_EPOCHS)])
-    batches = np.array_split(order, max(len(order) // _BATCH, 400))
-    for step, batch in enumerate(batches, 1):
-        rate = _RATE * min(step / 50, 1) * (1 - step / len(batches)) * (1 - 0.99**step) ** 0.5
-        gradients = _gradients(layers, features[batch], factors[batch], sizes)
-        for w, m, v, g in zip(weights, first, second, gradients, strict=True):
-            g += 1e-4 * w  # Decay, which also keeps the moments of idle units from going denormal.
-            m += 0.1 * (g - m)
-            v += 0.01 * (g * g + 1e-16 - v)
-            w -= rate * m / (np.sqrt(v) + 1e-6)
-    return layers
+    steps = max(len(order) // _BATCH, 400)
+    layers = nn.Dense(_HIDDEN), nn.relu, nn.Dense(_HIDDEN), nn.relu, nn.Dense(sum(sizes))
+    network = nn.Sequential(layers)
+    rate = optax.linear_schedule(_RATE, 0, steps)
+    optimizer = optax.chain(
+        optax.add_decayed_weights(1e-4),
+        optax.adam(rate, b2=0.99, eps=1e-6),
+        optax.scale_by_schedule(optax.linear_schedule(0, 1, 50)),  # Warm-up.
+    )
 
+    def loss(weights: optax.Params, x: jax.Array, labels: jax.Array) -> jax.Array:
+        logits = jax.numpy.split(network.apply(weights, x), np.cumsum(sizes)[:-1], axis=1)
+        each = map(optax.softmax_cross_entropy_with_integer_labels, logits, labels.clip(0).T)
+        return jax.numpy.stack(list(each), axis=1).sum(where=labels != UNKNOWN) / len(x)
 
-def _gradients(
-    layers: Layers, features: np.ndarray, factors: np.ndarray, sizes: tuple[int, ...]
-) -> list[np.ndarray]:
-    *inputs, logits = _forward(layers, features)
-    errors = [
-        (p - (s[:, None] == np.arange(p.shape[1]))) * (s[:, None] != UNKNOWN)
-        for p, s in zip(_softmaxes(logits, sizes), factors.T, strict=True)
-    ]
-    error, gradients = np.hstack(errors) / len(features), []
-    for (kernel, _), below in zip(layers[::-1], inputs[::-1], strict=True):
-        gradients += [error.sum(axis=0), below.T @ error]
-        if below is not features:
-            error = error @ kernel.T * (below > 0)
-    return gradients[::-1]
+    @jax.jit
+    def step(weights: optax.Params, state: optax.OptState, *batch: jax.Array) -> tuple:
+        updates, state = optimizer.update(jax.grad(loss)(weights, *batch), state, weights)
+        return optax.apply_updates(weights, updates), state
+
+    # An accelerator's memory is for the model being scored, unless JAX may use nothing else.
+    backend = "cpu" if "cpu" in (jax.config.jax_platforms or "cpu") else None
+    with jax.default_device(device := jax.local_devices(backend=backend)[0]):
+        weights = jax.jit(network.init)(jax.random.key(0), features[:1])
+        weights, state = jax.device_put((weights, optimizer.init(weights)), device)
+    for batch in np.resize(order, (steps, len(order) // steps)):
+        weights, state = step(weights, state, features[batch], factors[batch])
+    predict = jax.jit(network.apply)
+    return lambda x: np.asarray(predict(weights, x))

@@ -7,7 +7,7 @@ no substitute: they bin the codes and weight splits by the Hessian, which moves 
 
 import concurrent.futures
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import joblib
 import numba
@@ -17,6 +17,7 @@ from weak_disentangle.scores.metrics.classifiers import merge_repeats
 
 ROUNDS, DEPTH, RATE = 100, 3, 0.1
 _NODES = 2 ** (DEPTH + 1)  # Numbered as a heap: the root is 1, and node i has 2i and 2i + 1.
+F = TypeVar("F", bound=Callable)
 
 
 class Fit(NamedTuple):
@@ -37,17 +38,19 @@ def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.rando
     # Two classes have one logit between them, and so one tree a round.
     first, rate = (1, RATE) if len(classes) == 2 else (0, RATE * (1 - 1 / len(classes)))
     gains = np.zeros((len(classes), width))
-    residual, luck = np.empty((len(classes), n)), np.empty((len(classes), _NODES, width))
+    residual, tiebreak = np.empty((len(classes), n)), np.empty((len(classes), _NODES, width))
 
     def grow(trees: np.ndarray) -> None:
         for c in trees:
-            _add_tree(points, *ordered, weights, residual[c], luck[c], rate, logits[c], gains[c])
+            _add_tree(
+                points, *ordered, weights, residual[c], tiebreak[c], rate, logits[c], gains[c]
+            )
 
     shares = np.array_split(np.arange(first, len(classes)), min(joblib.cpu_count(), 8))
     with concurrent.futures.ThreadPoolExecutor(len(shares)) as pool:
         for _ in range(ROUNDS):
             _set_residual(residual, logits[:, :n], labels)
-            rng.random(out=luck)
+            rng.random(out=tiebreak)
             list((pool.map if len(shares) > 1 else map)(grow, shares))
     predicted = classes[logits[:, n:].argmax(axis=0)][repeated.ravel()]
     return Fit(gains.sum(axis=0) / (gains.sum() or 1), predicted)
@@ -61,7 +64,7 @@ def _set_residual(residual: np.ndarray, logits: np.ndarray, labels: np.ndarray) 
     residual[labels, np.arange(len(labels))] += 1
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _compiled(function: F) -> F:
     try:
         return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
     except RuntimeError:  # Nowhere to keep the machine code.
@@ -76,7 +79,7 @@ def _add_tree(
     counts: np.ndarray,  # (D, n) and their weights.
     weights: np.ndarray,  # (n,) how often each was drawn.
     residual: np.ndarray,  # (n,)
-    luck: np.ndarray,  # (nodes, D) uniform numbers, which choose between equally good codes.
+    tiebreak: np.ndarray,  # (nodes, D) uniform numbers, which choose between equally good codes.
     rate: float,
     logits: np.ndarray,  # (n + m,) the tree's Newton steps are added here,
     gains: np.ndarray,  # (D,) and each split's fall in squared error here.
@@ -97,9 +100,9 @@ def _add_tree(
         for d in range(len(order)):
             gain, cut = _best_cuts(order[d], values[d], counts[d], centred, node, size)
             for k in range(1 << depth, 2 << depth):
-                lucky = gain[k] * (1 + 1e-9 * luck[k, d])
-                if lucky > merit[k]:
-                    merit[k], best[k], code[k], threshold[k] = lucky, gain[k], d, cut[k]
+                nudged = gain[k] * (1 + 1e-9 * tiebreak[k, d])
+                if nudged > merit[k]:
+                    merit[k], best[k], code[k], threshold[k] = nudged, gain[k], d, cut[k]
         for k in range(1 << depth, 2 << depth):
             gains[code[k]] += best[k] * size[k]
         for i in range(len(node)):

@@ -12,6 +12,8 @@ from weak_disentangle.scores.metrics.sampling import Sampler
 
 def explicitness(sampler: Sampler) -> dict[str, float]:
     """Ridgeway & Mozer 2018: the mean ROC AUC of a logistic regression on all codes."""
+    from sklearn.metrics import roc_auc_score
+
     train, test = sampler.split()
     standardize = standardizer(train.codes)
     means = []
@@ -20,7 +22,7 @@ def explicitness(sampler: Sampler) -> dict[str, float]:
         model = fit_logistic(codes, labels, counts)
         chances = model.predict_proba(standardize(test.codes))
         areas = [
-            area_under_roc(chances[:, column], wanted == value)
+            roc_auc_score(wanted == value, chances[:, column])
             for column, value in enumerate(model.classes_)
             if value in wanted
         ]
@@ -59,13 +61,6 @@ def merge_repeats(codes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ..
     keys = row_keys(np.column_stack([codes, labels]))
     _, first, counts = np.unique(keys, return_index=True, return_counts=True)
     return codes[first], labels[first], counts.astype(np.float64)
-
-
-def area_under_roc(values: np.ndarray, positive: np.ndarray) -> float:
-    """The chance that a positive's value exceeds a negative's, a tie counting half."""
-    negatives = np.sort(values[~positive])
-    below = [np.searchsorted(negatives, values[positive], side) for side in ("left", "right")]
-    return float(np.mean(below) / len(negatives))
 
 
 def _fit(model: Any, features: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Any:
