@@ -44,9 +44,12 @@ class Basis(NamedTuple):
     axes: dict[str, Any]  # By block, in the order of the features: (its width, its components).
 
     @classmethod
-    def fit(cls, features: np.ndarray, blocks: Mapping[str, int]) -> "Basis":
+    def fit(
+        cls, features: np.ndarray, blocks: Mapping[str, int], rows: np.ndarray | None = None
+    ) -> "Basis":
         """`features` (N, D) may be memory-mapped. `blocks` gives the width of each, in order."""
-        sample = np.asarray(features[_sample(len(features))], np.float32)
+        rows = np.arange(len(features)) if rows is None else rows
+        sample = np.asarray(features[rows[_sample(len(rows))]], np.float32)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
         count = min(COMPONENTS // len(blocks), MOST_COMPONENTS)
         axes = {
@@ -61,11 +64,12 @@ class Basis(NamedTuple):
         columns = spans({name: len(axes) for name, axes in self.axes.items()})
         return [centred[:, columns[name]] @ axes for name, axes in self.axes.items()]
 
-    def design(self, features: np.ndarray) -> Design:
+    def design(self, features: np.ndarray, rows: np.ndarray | None = None) -> Design:
+        rows = np.arange(len(features)) if rows is None else rows
         blocks = spans({name: axes.shape[1] for name, axes in self.axes.items()})
-        values = np.empty((len(features), max(b.stop for b in blocks.values())), np.float32)
-        for rows in chunks(len(features)):
-            values[rows] = np.hstack(self.project(np.asarray(features[rows], np.float32)))
+        values = np.empty((len(rows), max(b.stop for b in blocks.values())), np.float32)
+        for part in chunks(len(rows)):
+            values[part] = np.hstack(self.project(np.asarray(features[rows[part]], np.float32)))
         return Design(values, blocks)
 
 

@@ -6,10 +6,12 @@ image chooses the features, the ridge and the number of codes.
 """
 
 import dataclasses
+import operator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize, special, stats
+from scipy.spatial.distance import pdist
 
 from weak_disentangle.methods.probe.basis import Design, chunks
 from weak_disentangle.methods.probe.evidence import DIFFERENT, SAME, Evidence
@@ -26,6 +28,7 @@ class Choice(NamedTuple):
     block: str | None = None  # None: all together.
     ridge: float = RIDGES[1]
     codes: int = 1
+    accuracy: float = 0.5  # On held-out pairs, and flattered by having been chosen.
     border: float = 2.0  # The distance at which same and different are equally likely...
     sharpness: float = 2.0  # ...and how fast the odds change with it.
 
@@ -40,11 +43,19 @@ class CategoryFit:
     choice: Choice
     doubt: np.ndarray  # (P + L,): the probability of a mistake.
     information: np.ndarray  # (r, r): what the pairs say of a code's weights, in the chosen axes.
+    scatter: np.ndarray  # (codes,) the variance among images of one category.
+
+    def root(self) -> np.ndarray:
+        """(R, r), whose product with its transpose is the covariance of each code's weights.
+
+        A code is taken as a regression with unit noise on the pairs that share.
+        """
+        inverse = linalg.inv(linalg.cholesky(self.information)).astype(np.float32)
+        return _axes(self.design, self.choice.block) @ inverse
 
     def covariance(self) -> np.ndarray:
-        """(R, R) of each code's weights, taken as a regression on the pairs that share."""
-        axes = _axes(self.design, self.choice.block)
-        return axes @ linalg.inv(self.information).astype(np.float32) @ axes.T
+        root = self.root()
+        return root @ root.T
 
     def probability(self, pairs: np.ndarray) -> np.ndarray:
         """(n, 2) images -> (n,) the probability of "same", were both answers equally common."""
@@ -67,7 +78,25 @@ def fit_category(
         doubt = LAPSE * (1 - agrees) / (LAPSE * (1 - agrees) + (1 - LAPSE) * agrees)
     information = max(scatter.shared, 1) * (scatter.within + scatter.ridge(choice.ridge))
     doubt = np.concatenate([doubt[: len(evidence.pairs)], _label_doubt(evidence, paired, doubt)])
-    return CategoryFit(design, (axes @ directions).astype(np.float32), choice, doubt, information)
+    within = np.sum(directions * ((scatter.within + scatter.ridge(RIDGES[0])) @ directions), axis=0)
+    weights = (axes @ directions).astype(np.float32)
+    return CategoryFit(design, weights, choice, doubt, information, within)
+
+
+def labels_are_names(design: Design, evidence: Evidence) -> bool:
+    """Whether numbered classes, such as people 1 to 15, are plain to see and in no order: classes
+    with close numbers look no more alike than others.
+    """
+    numbers, classes = np.unique(evidence.labels, return_inverse=True)
+    if len(numbers) < 4 or len(classes) < 3 * len(numbers):
+        return False
+    fit = fit_category(design, dataclasses.replace(evidence, ordered=False))
+    if fit.choice.accuracy < 0.8:
+        return False
+    codes = design.values[evidence.labelled] @ fit.weights
+    centres = [codes[classes == number].mean(axis=0) for number in range(len(numbers))]
+    gaps = pdist(np.arange(len(numbers))[:, None])
+    return bool(stats.spearmanr(pdist(centres), gaps).statistic < 0.3)
 
 
 def distances(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -161,10 +190,7 @@ def _choose(design: Design, evidence: Evidence) -> Choice:
     if not tests:
         return Choice()
     same = np.concatenate([test.answers == SAME for _, test in tests])
-
-    def merit(trial: _Trial) -> float:
-        return float(trial.credit[same].mean())
-
+    merit = operator.attrgetter("choice.accuracy")
     best = max(_try(design, None, RIDGES, tests), key=merit)
     if len(design.blocks) > 1:
         alone = [one for name in design.blocks for one in _try(design, name, RIDGES[1:2], tests)]
@@ -191,7 +217,7 @@ def _try(
         credit = np.concatenate(list(map(closer, found, sames)))
         area = credit[np.concatenate(sames)].mean(axis=0)
         k = np.argmax(1 - area <= 1.02 * (1 - area.max()))
-        choice = Choice(block, ridge, int(counts[k]))
+        choice = Choice(block, ridge, int(counts[k]), float(area[k]))
         trials.append(_Trial(choice, np.concatenate(found)[:, k], credit[:, k]))
     return trials
 

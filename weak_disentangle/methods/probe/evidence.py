@@ -19,9 +19,10 @@ class Evidence:
     pairs: np.ndarray  # (P, 2) images a and b.
     answers: np.ndarray  # (P,)
     ordered: bool  # Whether the factor has a more and a less. If not, it is a category.
-    judges: np.ndarray | None = None  # (P,) numbers from 0.
+    judges: np.ndarray | None = None  # (P,) names or numbers.
     scored: np.ndarray | None = None  # (P,) bool: those that count in the accuracy. All train.
     matched: np.ndarray | None = None  # (P,) bool: change pairs, alike in all but a few factors.
+    lines: np.ndarray | None = None  # (P,) in the user's file.
     labelled: np.ndarray = dataclasses.field(default_factory=_nothing)  # (L,) images.
     labels: np.ndarray = dataclasses.field(default_factory=_nothing)  # (L,) classes, in order.
 
@@ -41,11 +42,12 @@ class Evidence:
     def take(self, chosen: np.ndarray) -> "Evidence":
         """`chosen` is (P + L,) bool."""
         of_pairs, of_labels = np.split(chosen, [len(self.pairs)])
+        optional = self.judges, self.scored, self.matched, self.lines
         return Evidence(
             self.pairs[of_pairs],
             self.answers[of_pairs],
             self.ordered,
-            *(x if x is None else x[of_pairs] for x in (self.judges, self.scored, self.matched)),
+            *(column if column is None else column[of_pairs] for column in optional),
             self.labelled[of_labels],
             self.labels[of_labels],
         )
@@ -69,12 +71,23 @@ class Evidence:
         strangers = _ring(np.random.default_rng(0).permutation(np.unique(self.ends)))
         return self.as_pairs()._with_pairs(strangers, np.full(len(strangers), DIFFERENT))
 
+    def with_words_as_ties(self) -> "Evidence":
+        """For a ranked factor whose labels are words, such as small and large. Their alphabetical
+        order means nothing, so all they say is that images with one word are about equal.
+        """
+        order = np.lexsort([np.random.default_rng(0).random(len(self.labels)), self.labels])
+        links = np.stack([order[:-1], order[1:]], axis=1)
+        links = links[_equal(self.labels[links])]
+        return self._with_pairs(self.labelled[links], np.full(len(links), SAME))
+
     def _with_pairs(self, pairs: np.ndarray, answers: np.ndarray) -> "Evidence":
+        """In the place of the labels. The new rows have no judge and no line."""
+        optional = self.judges, self.scored, self.matched, self.lines
         return Evidence(
             np.concatenate([self.pairs, pairs]),
             np.concatenate([self.answers, answers]),
             self.ordered,
-            matched=None if self.matched is None else np.pad(self.matched, (0, len(pairs))),
+            *(x if x is None else np.append(x, np.zeros(len(pairs), x.dtype)) for x in optional),
         )
 
 

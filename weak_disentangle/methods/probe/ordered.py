@@ -34,10 +34,18 @@ class OrderedFit:
     evidence: Evidence
     precisions: np.ndarray  # (P + L,): what each judgement and label says, as a Gaussian.
 
-    def covariance(self) -> np.ndarray:
-        """(R, R): the posterior covariance of the weights."""
+    @property
+    def scatter(self) -> np.ndarray:
+        """(1,) the variance that a code has besides that of its weights."""
+        return np.zeros(1)
+
+    def root(self) -> np.ndarray:
+        """(R, R), whose product with its transpose is the posterior covariance of the weights."""
         rows, prior = _rows(self.design, self.evidence), _by_column(self.design, self.variances)
-        root = _covariance_root(rows, self.precisions, prior)
+        return _covariance_root(rows, self.precisions, prior)
+
+    def covariance(self) -> np.ndarray:
+        root = self.root()
         return root @ root.T
 
     def probability(self, pairs: np.ndarray) -> np.ndarray:
@@ -64,7 +72,8 @@ def fit_ordered(design: Design, evidence: Evidence, start: OrderedFit | None = N
         return OrderedFit(design, weights, variances, LAPSES / 2, nothing, evidence, nothing)
     rows = _rows(design, evidence)
     regression = _FewRows(rows, design) if len(rows) < rows.shape[1] else _ManyRows(rows, design)
-    judges = np.zeros(count, int) if evidence.judges is None else evidence.judges
+    named = np.zeros(count) if evidence.judges is None else evidence.judges
+    judges = np.unique(named, return_inverse=True)[1]
     lapses = np.full(count, 2 * start.lapse if start else LAPSES)
     labels, label_noise = _standard_ranks(evidence.labels), 1.0
 

@@ -23,10 +23,11 @@ class Trials(NamedTuple):
     pairs: np.ndarray  # (T, 2)
     credit: np.ndarray  # (T,) from 0 to 1. Its mean is the accuracy, and chance is one half.
     sides: np.ndarray  # (T,) the answer if the factor is a category. All alike if not.
+    judges: np.ndarray  # (T,) str, empty for none.
 
     @classmethod
     def join(cls, parts: Sequence["Trials"]) -> "Trials":
-        none = cls(np.zeros((0, 2), int), np.zeros(0), np.zeros(0, int))
+        none = cls(np.zeros((0, 2), int), np.zeros(0), np.zeros(0, int), np.zeros(0, str))
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
 
@@ -42,13 +43,16 @@ def try_codes(codes: np.ndarray, test: Evidence, strangers: bool) -> Trials:
     test = test.with_strangers() if strangers and not test.ordered else test.as_pairs()
     if test.ordered:
         test = test.take(np.isin(test.answers, (GREATER, LESS)))
-        lead = np.sign(codes[test.pairs[:, 0], 0] - codes[test.pairs[:, 1], 0])
-        credit = (1 + np.where(test.answers == GREATER, lead, -lead)) / 2
-        return Trials(test.pairs, credit, np.full(len(test), GREATER))
-    if len(np.unique(test.answers)) < 2:
+        higher = np.sign(codes[test.pairs[:, 0], 0] - codes[test.pairs[:, 1], 0])
+        credit = (1 + np.where(test.answers == GREATER, higher, -higher)) / 2
+    elif len(np.unique(test.answers)) == 2:
+        credit = closer(distances(codes, test.pairs), test.answers == SAME)
+    else:
         return Trials.join([])
-    credit = closer(distances(codes, test.pairs), test.answers == SAME)
-    return Trials(test.pairs, credit, test.answers)
+    judges = np.full(len(test), "") if test.judges is None else test.judges.astype(str)
+    return Trials(
+        test.pairs, credit, np.zeros(len(test), int) if test.ordered else test.answers, judges
+    )
 
 
 def cross_validate(
@@ -75,23 +79,28 @@ def accuracy(trials: Trials) -> Score:
     counts = np.unique(trials.sides, return_counts=True)[1]
     if not len(counts) or counts.min() * len(counts) < FEWEST:
         return undefined("too few judgements could be tested on images that a fit had not seen")
-    value, error = mean_and_error(trials)
+    value, error = mean_and_error(trials.pairs, trials.credit, trials.sides)
     worth = min(counts.min() * len(counts), len(np.unique(trials.pairs)) / 2)
     if error > 0:
         worth = min(len(trials.credit), value * (1 - value) / error**2)
     return score(value, *proportion(value, worth), chance=0.5, ceiling=1)
 
 
-def mean_and_error(trials: Trials) -> tuple[float, float]:
+def lead(first: Trials, second: Trials) -> tuple[float, float]:
+    """How much more accurate one fit is than another on the same pairs, and the standard error."""
+    return mean_and_error(first.pairs, first.credit - second.credit, first.sides)
+
+
+def mean_and_error(pairs: np.ndarray, credit: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
     """The mean credit, and its standard error when pairs that hold one image err together.
 
     That is the dyadic cluster-robust variance (Fafchamps and Gubert 2007), widened as by
     Student's t for few images, and never less than that of independent pairs.
     """
-    _, side, counts = np.unique(trials.sides, return_inverse=True, return_counts=True)
-    means = np.bincount(side, trials.credit) / counts
-    residuals = (trials.credit - means[side]) / counts[side]
-    images, ends = np.unique(trials.pairs, return_inverse=True)
+    _, side, counts = np.unique(sides, return_inverse=True, return_counts=True)
+    means = np.bincount(side, credit) / counts
+    residuals = (credit - means[side]) / counts[side]
+    images, ends = np.unique(pairs, return_inverse=True)
     by_image = np.bincount(ends.ravel(), np.repeat(residuals, 2))
     by_pair = np.bincount(_distinct(ends)[1], residuals)
     variance = max(by_image @ by_image - by_pair @ by_pair, by_pair @ by_pair)
@@ -115,7 +124,7 @@ def agreement(evidence: Evidence) -> Score:
         return undefined("too few pairs were judged twice")
     votes, ayes = votes[repeated], ayes[repeated]
     credit = 1 - 2 * ayes * (votes - ayes) / (votes * (votes - 1))
-    value, error = mean_and_error(Trials(distinct[repeated], credit, np.zeros(len(credit), int)))
+    value, error = mean_and_error(distinct[repeated], credit, np.zeros(len(credit)))
     worth = value * (1 - value) / error**2 if error > 1e-9 else len(credit)
     return score(value, *proportion(value, worth), chance=0.5, ceiling=1)
 

@@ -1,0 +1,20 @@
+"""Named factors of real photographs, from a few hundred judgements or labels.
+
+weak-disentangle train --config=photos --config.data=pairs.csv
+weak-disentangle train --config=photos --config.data=labels.csv --config.backbone=pixels
+
+A frozen DINOv2-small describes each image once, and the method `probe` fits codes to that in
+seconds. No image is held out: the verdict cross-validates by image, and then every row trains.
+With no arguments it takes every row and label. `photos:rank=size,share=colour` takes only those.
+"""
+
+from ml_collections import ConfigDict
+
+import weak_disentangle as wd
+
+
+def get_config(arguments: str = "") -> ConfigDict:
+    config, sets = wd.parse_arguments(arguments, label="", share="", change="", rank="")
+    supervision = sets if any(sets.values()) else dict.fromkeys(sets, "all")
+    fields = {"method": "probe", "backbone": "dinov2-small", "fit": "pad", "held_out": 0.0}
+    return wd.override(config, fields | {"supervision": supervision})
