@@ -22,8 +22,9 @@ from sklearn.ensemble import GradientBoostingClassifier
 
 from weak_disentangle.data.builtin.scene import scene
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.encoder import METRICS, score_dataset
+from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.metrics.dci import purity
+from weak_disentangle.scores.protocol import METRICS, Protocol
 
 Case = tuple[np.ndarray, np.ndarray]  # Codes and factors.
 
@@ -102,9 +103,9 @@ def encoder() -> None:
         seen.append(len(images))
         return images.reshape(len(images), -1) @ weights
 
-    forms = {"end of training": {}, "checkpoint": {"samples": 1000, "metrics": ()}}
-    for name, options in forms.items():
-        work = functools.partial(score_dataset, encode, data, range(6), **options)
+    forms = {"end of training": Protocol(), "checkpoint": Protocol((), samples=1000)}
+    for name, protocol in forms.items():
+        work = functools.partial(score_dataset, encode, data, range(6), protocol)
         work()  # Later members reuse the pairs and the ceilings.
         seen.clear()
         print(f"scene at 16x16, {name}: {timed(work)[2]}, {sum(seen):,} images encoded")

@@ -15,9 +15,9 @@ def grid():
 def make_data():
     """Makes a Dataset whose image of a row is that row of `values`, one pixel per number."""
 
-    def make(values, named=None, composer=None, **fields):
+    def make(values, named=None, painter=None, **fields):
         named = values.shape[1] if named is None else named
-        images = Images(values.astype(np.uint8)[:, None, :, None], len(values), composer)
+        images = Images(values.astype(np.uint8)[:, None, :, None], len(values), painter)
         fields = {"factors": values[:, :named].astype(np.int32), **fields}
         return Dataset("toy", images, "toy", tuple("abcdef"[:named]), **fields)
 

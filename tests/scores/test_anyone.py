@@ -175,7 +175,7 @@ def test_mistakes_are_named(score, tmp_path):
     for name, message in {
         "keys.npz": "It holds: mine, factors",
         "short.npz": "50 rows of codes and 60",
-        "pickled.npz": "pickled",
+        "pickled.npz": "pickle",
         "cut.npz": "damaged",
         "nan.csv": "line 4",
         "unnamed.csv": "z0, z1",

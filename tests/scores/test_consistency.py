@@ -8,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.dataset import UNKNOWN, Pairs
+from weak_disentangle.data.factors import UNKNOWN
+from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.encoder import METRICS, score_dataset
+from weak_disentangle.scores.encoder import score_dataset
+from weak_disentangle.scores.protocol import METRICS, Protocol
 
 KINDS = ("consistency", "restrictiveness")
 
@@ -21,7 +23,7 @@ def values(result, kind):
 
 
 def c_and_r(encode, data, owners=(0, 1, 2), **options):
-    return score_dataset(encode, data, owners, metrics=(), **options)
+    return score_dataset(encode, data, owners, Protocol((), **options))
 
 
 def test_perfect(make_data, grid, read):
@@ -149,7 +151,7 @@ def test_rows_alone_in_their_group_do_not_look_consistent(make_data, read, sampl
     table = np.hstack([rng.integers(40, size=(2000, 3)), rng.integers(256, size=(2000, 3))])
     result = c_and_r(lambda x: read(x)[:, 3:], make_data(table, named=3), samples=samples)
     assert values(result, "restrictiveness") == pytest.approx([0] * 3, abs=0.25)
-    sparse = c_and_r(read, make_data(rng.integers(256, size=(200, 3))), samples=samples)
+    sparse = c_and_r(read, make_data(rng.integers(90, size=(200, 3))), samples=samples)
     assert all("too few pairs" in score["why"] for score in sparse["restrictiveness"])
 
 
@@ -164,11 +166,11 @@ def test_random_nuisance_is_drawn_for_each_image(make_data, grid, read):
     class Jitter:  # Adds as much variance to the first pixel as its factor has.
         channels, random = 1, True
 
-        def __call__(self, plates, rows, noise):
-            plates[:, 0, 0, 0] += noise[:, 0] * np.sqrt(3) / 255
-            return plates
+        def __call__(self, stored, rows, noise):
+            stored[:, 0, 0, 0] += noise[:, 0] * np.sqrt(3) / 255
+            return stored
 
-    result = c_and_r(read, make_data(grid(2, 30, 30), composer=Jitter()), sets=[(0, 1, 2)])
+    result = c_and_r(read, make_data(grid(2, 30, 30), painter=Jitter()), sets=[(0, 1, 2)])
     assert result["consistency"][0]["value"] == pytest.approx(0.5, abs=0.04)
     assert result["sets"][0]["consistency"]["value"] < 1
 
@@ -190,7 +192,7 @@ def test_only_held_out_images_are_encoded_each_once(make_data, grid, read):
 
     metrics = [name for name in METRICS if not name.startswith("dci")]
     data = make_data(factors, held_out=held_out)
-    score_dataset(encode, data, None, metrics=metrics, train_points=1000, test_points=1000)
+    score_dataset(encode, data, None, Protocol(metrics, train_points=1000, test_points=1000))
     assert sorted(seen) == sorted(map(tuple, factors[held_out]))
 
 
@@ -231,7 +233,9 @@ def test_pairs_alone(make_data, grid, read, owners):
 
 
 def test_no_factors_at_all(make_data, grid, read):
-    result = score_dataset(read, make_data(grid(5, 5), 0, factors=None), (-1, -1), metrics="all")
+    result = score_dataset(
+        read, make_data(grid(5, 5), 0, factors=None), (-1, -1), Protocol(METRICS)
+    )
     assert result["consistency"] == [] and list(result["metrics"]) == list(METRICS)
     assert all(score["value"] is None and score["why"] for score in result["metrics"].values())
     json.dumps(result, allow_nan=False)

@@ -8,10 +8,11 @@ from scipy import special
 
 from weak_disentangle import api
 from weak_disentangle.cli.main import main
-from weak_disentangle.data.dataset import Dataset, Images, Pairs
+from weak_disentangle.data.dataset import Dataset, Images
 from weak_disentangle.data.load import load_dataset
+from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.scores import generator
+from weak_disentangle.scores import oracle
 from weak_disentangle.scores.generator import score_generator
 from weak_disentangle.scores.oracle import fit_predictor
 from weak_disentangle.scores.selection import rank_encoders
@@ -56,7 +57,7 @@ def test_a_predictor_is_fitted_once_and_reports_its_accuracy(grid, monkeypatch):
 
     factors, fits = np.tile(grid(8, 8), (4, 1)), []
     data = Dataset("squares", Images(draw(factors) * np.uint8(255), 256), "", ("y", "x"), factors)
-    monkeypatch.setattr(generator, "fit_predictor", lambda d: fits.append(d) or fit_predictor(d))
+    monkeypatch.setattr(oracle, "fit_predictor", lambda d: fits.append(d) or fit_predictor(d))
     good, swapped = (score_generator(generate, o, data, samples=1000) for o in ((0, 1), (1, 0)))
     assert len(fits) == 1 and good["oracle"]["accuracy"] == [1, 1]
     assert min(values(good, "consistency")) > 0.98 and max(values(swapped, "consistency")) < 0.1

@@ -155,7 +155,8 @@ def test_one_code(perfect):
     result = score_codes(perfect[0][:, 0], perfect[1], intervals=False, **SMALL)
     missing = {name for name, score in result["metrics"].items() if score["value"] is None}
     assert missing == {"mig", "sap", "dci_completeness", "infoc"}
-    assert all("a code for each" in score["why"] for score in result["consistency"])
+    assert [score["value"] for score in result["consistency"]] == [1, None, None]
+    assert "no code belongs" in result["consistency"][1]["why"]
 
 
 def test_one_factor(perfect):

@@ -1,17 +1,18 @@
 """Which code stands for which factor, and what the codes left over know."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data.dataset import UNKNOWN
+from weak_disentangle.data.factors import UNKNOWN, FactorTable
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.scores.codes import standardizer, varies
 from weak_disentangle.scores.metrics.information import discretize, entropies, mutual_information
-from weak_disentangle.scores.table import FactorTable
+from weak_disentangle.scores.score import Leak
 
 SPARE = -1
+# Each code's factor, or SPARE. Or "order": code i is factor i. Or "best", None or all SPARE: match.
+Alignment = Sequence[int] | str | None
 
 
 def explained_variance(codes: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -39,16 +40,14 @@ def best_owners(affinity: np.ndarray, wanted: Sequence[int], alive: np.ndarray) 
 
     # Among equals, a code that varies wins, and then the one in the factor's own place.
     in_place = np.eye(*affinity.shape)
-    merit = (affinity + 1e-6 * alive[:, None] + 1e-9 * in_place)[:, list(wanted)]
+    merit = (affinity + np.where(alive, 1e-6, 0)[:, None] + 1e-9 * in_place)[:, list(wanted)]
     owners = [SPARE] * len(affinity)
     for code, column in zip(*linear_sum_assignment(merit, maximize=True), strict=True):
         owners[code] = wanted[column]
     return tuple(owners)
 
 
-def given_owners(
-    owners: Sequence[int] | str | None, codes: int, table: FactorTable
-) -> tuple[int, ...] | None:
+def given_owners(owners: Alignment, codes: int, table: FactorTable) -> tuple[int, ...] | None:
     """Each code's factor as the user fixed it, or None if the best match is to be found."""
     factors = len(table.names)
     if owners is None or (isinstance(owners, str) and owners == "best"):
@@ -68,13 +67,13 @@ def given_owners(
     return tuple(int(k) for k in owners) if max(owners) > SPARE else None
 
 
-def leaks(codes: np.ndarray, factors: np.ndarray, owners: Sequence[int]) -> list[dict[str, Any]]:
+def leaks(codes: np.ndarray, factors: np.ndarray, owners: Sequence[int]) -> list[Leak]:
     """For each code with no factor, how much it depends on each factor. c and r ignore it."""
     spare = [code for code, owner in enumerate(owners) if owner == SPARE]
     if not spare:
         return []
     z = codes[:, spare].astype(np.float64)
-    explained, bins = explained_variance(z, factors), discretize(z)
+    explained, bins, alive = explained_variance(z, factors), discretize(z), varies(z)
     information = np.zeros_like(explained)
     measured = np.zeros(factors.shape[1], bool)
     for k, column in enumerate(factors.T):
@@ -88,7 +87,7 @@ def leaks(codes: np.ndarray, factors: np.ndarray, owners: Sequence[int]) -> list
     return [
         {
             "code": code,
-            "constant": not varies(z)[row],
+            "constant": not alive[row],
             "explained_variance": _or_null(explained[row], measured),
             "information": _or_null(information[row], measured),
         }

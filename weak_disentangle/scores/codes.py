@@ -1,21 +1,21 @@
 """Codes by row number. An image is encoded when it is first asked for, and never again."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from weak_disentangle.data.dataset import Images
 from weak_disentangle.errors import UserError
 
-Encode = Callable[[np.ndarray], Any]  # (n, H, W, C) float32 in [0, 1] -> (n, D) codes.
+Encode = Callable[[np.ndarray], ArrayLike]  # (n, H, W, C) float32 in [0, 1] -> (n, D) codes.
 Lookup = Callable[[np.ndarray], np.ndarray]  # Row numbers of any shape -> (..., D) codes.
 
 MAX_CODES = 2048
 _LARGEST = 1e18  # Beyond this a square overflows float32.
 
 
-def as_array(values: Any) -> np.ndarray:
+def as_array(values: ArrayLike) -> np.ndarray:
     """A NumPy view of an array from any library, PyTorch tensors with gradients included."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -23,7 +23,7 @@ def as_array(values: Any) -> np.ndarray:
     return np.asarray(values)
 
 
-def as_codes(values: Any, count: int | None = None) -> np.ndarray:
+def as_codes(values: ArrayLike, count: int | None = None) -> np.ndarray:
     """(n, D) floats, or a UserError. `count` is n, if an encoder was given that many images."""
     if isinstance(values, dict) or (isinstance(values, tuple) and count is not None):
         raise UserError(
@@ -48,7 +48,7 @@ def as_codes(values: Any, count: int | None = None) -> np.ndarray:
     return codes
 
 
-def check_codes(values: Any, rows: np.ndarray | None = None) -> np.ndarray:
+def check_codes(values: ArrayLike, rows: np.ndarray | None = None) -> np.ndarray:
     """As `as_codes`, and finite. `rows` are the images that were encoded."""
     codes = as_codes(values, None if rows is None else len(rows))
     if not (codes.min() >= -_LARGEST and codes.max() <= _LARGEST):  # A NaN fails this too.
@@ -80,7 +80,7 @@ class Encodings:
         self._codes: np.ndarray | None = None
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        missing = np.sort(rows[~self._known[rows]])  # In order, for plates that lie on disk.
+        missing = np.sort(rows[~self._known[rows]])  # In order, for images that lie on disk.
         missing = missing[np.diff(missing, prepend=-1) > 0]
         size = batch_size(self._images.shape)
         for start in range(0, len(missing), size):

@@ -8,20 +8,23 @@ makes these the Cη and Rη of appendix C. Below, `near` is the numerator and `f
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.data.groups import Groups, pair_rows
+from weak_disentangle.errors import UserError
 from weak_disentangle.scores.codes import Lookup, row_keys, varies
-from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
-from weak_disentangle.scores.table import FactorTable
+from weak_disentangle.scores.protocol import Protocol
+from weak_disentangle.scores.score import FactorScores, Score, Undefined, margin, score, undefined
+from weak_disentangle.scores.truth import remember, true_codes
 from weak_disentangle.theory.supervision import FactorSet
 
 MIN_ROWS = 30  # Off a grid, this many rows must have a partner.
 MIN_PAIRS = 5
 _SATURATED = 10  # Rows per distinct row, from which a table has seen all of its support.
 CONSTANT = "the codes are constant, so the ratio is 0/0"
+NO_CODE = "no code belongs to the factors that it measures"
 
 Measure = Callable[[FactorSet], Score]  # From an index set to its score. May raise Undefined.
 
@@ -54,7 +57,10 @@ def from_groups(codes: np.ndarray, groups: Groups, itself: np.ndarray | int) -> 
         codes, itself, first = codes[paired], itself[paired], first[paired]
     count = len(codes) if exact else float(np.sum(1 / itself))
     if not exact and round(count) < MIN_ROWS:
-        raise Undefined(_too_few(round(count)))
+        raise Undefined(
+            f"too few pairs: {round(count)} rows have another row with the factors that must stay "
+            f"fixed, and at least {MIN_ROWS} are needed"
+        )
     if not varies(codes).any():
         raise Undefined(CONSTANT)
     near = _mean_distance(codes, np.cumsum(first) - 1, itself)
@@ -67,32 +73,49 @@ def from_groups(codes: np.ndarray, groups: Groups, itself: np.ndarray | int) -> 
     return {**score(value, value, value, chance=chance, ceiling=1), "exact": True}
 
 
-class Draw(NamedTuple):
-    """Pairs of table indices that share I, or on a sparse table the groups to pair in full."""
+def from_labels(
+    table: FactorTable,
+    owners: Sequence[int],
+    lookups: tuple[Lookup, Lookup],
+    protocol: Protocol,
+    every_pair: bool,
+) -> tuple[Measure, Measure]:
+    """c and r. Those of a small sample use every pair, since a draw would only repeat them."""
+    if table.varying and (every_pair or _is_sparse(table, len(table), protocol.samples)):
+        consistency = _by_enumeration(table, owners, lookups[0](table.rows))
+    else:
+        consistency = _by_resampling(table, owners, lookups, protocol.samples, protocol.seed)
+    if table.unbinned is None or not table.varying:
+        return measures_on(table, consistency)
+    best = _by_enumeration(table, range(len(table.names)), true_codes(table))
 
-    first: np.ndarray
-    second: np.ndarray
-    chance: float
-    groups: Groups | None = None
+    def with_ceiling(shared: FactorSet) -> Score:  # Even a true factor varies within its bin.
+        return {**consistency(shared), "ceiling": attempt(best, shared)["value"]}
+
+    return measures_on(table, with_ceiling)
 
 
-def draw_pairs(table: FactorTable, shared: FactorSet, samples: int, seed: Sequence[int]) -> Draw:
-    """Resamples outside `shared`. All sets have the same first images where they can."""
+def draw_pairs(
+    table: FactorTable, shared: FactorSet, samples: int, seed: Sequence[int]
+) -> np.ndarray:
+    """(n, 2) rows, resampled outside `shared`. All sets have the same first images if they can."""
     groups = table.groups(shared)
     count = len(groups.rows)
     if not table.is_grid and count < MIN_ROWS:
-        return Draw(groups.rows[:0], groups.rows[:0], 0.0, groups)
+        return np.zeros((0, 2), np.int32)
     anchors = np.random.default_rng(seed).integers(count, size=samples)
     position = np.argsort(groups.rows)[anchors]
     bits = np.random.default_rng([*seed, len(shared), *shared]).integers(2**31, size=samples)
-    first, second = pair_rows(groups, position, bits, distinct=not table.is_grid)
-    if table.is_grid:
-        return Draw(first, second, (count / groups.size[0] - 1) / max(count - 1, 1))
-    # Drawing the same few pairs again and again would only feign precision.
-    return Draw(first, second, 0.0, groups if count <= 2 * samples else None)
+    rows = table.rows[np.stack(pair_rows(groups, position, bits, not table.is_grid), axis=1)]
+    return np.unique(np.sort(rows), axis=0) if _is_sparse(table, count, samples) else rows
 
 
-def by_resampling(
+def _is_sparse(table: FactorTable, rows: int, samples: int) -> bool:
+    """Whether drawing from so few rows would repeat pairs, and so only feign precision."""
+    return not table.is_grid and rows <= 2 * samples
+
+
+def _by_resampling(
     table: FactorTable,
     owners: Sequence[int],
     lookups: tuple[Lookup, Lookup],
@@ -103,32 +126,28 @@ def by_resampling(
 
     def measure(shared: FactorSet) -> Score:
         columns = owned(owners, shared)
+        if not table.is_grid:
+            groups = remember(table, ("groups", shared), lambda: table.groups(shared))
+            if _is_sparse(table, len(groups.rows), samples):
+                return from_groups(lookups[0](table.rows[groups.rows])[:, columns], groups, 1)
         key = ("pairs", shared, samples, seed)
-        draw = table.remember(key, lambda: draw_pairs(table, shared, samples, [seed, 0]))
-        if draw.groups is not None:
-            if not len(draw.first):
-                raise Undefined(_too_few(len(draw.groups.rows)))
-            return from_groups(lookups[0](table.rows[draw.groups.rows])[:, columns], draw.groups, 1)
-        first, second = lookups[0](table.rows[draw.first]), lookups[1](table.rows[draw.second])
-        found = from_pairs(first[:, columns], second[:, columns])
-        return {**found, "chance": float(draw.chance) if lookups[0] is lookups[1] else 0.0}
+        rows = remember(table, key, lambda: draw_pairs(table, shared, samples, [seed, 0]))
+        found = from_pairs(lookups[0](rows[:, 0])[:, columns], lookups[1](rows[:, 1])[:, columns])
+        if table.is_grid and lookups[0] is lookups[1]:  # An image may be its own partner.
+            found["chance"] = (math.prod(table.sizes[k] for k in shared) - 1) / (len(table) - 1)
+        return found
 
     return measure
 
 
-def by_enumeration(table: FactorTable, owners: Sequence[int], codes: np.ndarray) -> Measure:
+def _by_enumeration(table: FactorTable, owners: Sequence[int], codes: np.ndarray) -> Measure:
     """c(I) over all pairs, given the codes (M, D) of the whole table."""
     copies = None if table.is_grid else _copies(table, codes)
-    truth = None if table.unbinned is None else table.true_codes()
 
     def measure(shared: FactorSet) -> Score:
         columns, groups = owned(owners, shared), table.groups(shared)
         itself = 0 if copies is None else copies[groups.rows]
-        found = from_groups(codes[:, columns][groups.rows], groups, itself)
-        if truth is not None:  # Even a true factor varies a little within its bin.
-            best = from_groups(truth[:, list(shared)][groups.rows], groups, itself)
-            found["ceiling"] = best["value"]
-        return found
+        return from_groups(codes[:, columns][groups.rows], groups, itself)
 
     return measure
 
@@ -159,7 +178,7 @@ def measures_on(table: FactorTable, consistency: Measure) -> tuple[Measure, Meas
     return lambda factors: consistency(varying(factors)), restrictiveness
 
 
-def tabulate(c: Measure, r: Measure, count: int, sets: Sequence[FactorSet]) -> dict[str, Any]:
+def tabulate(c: Measure, r: Measure, count: int, sets: Sequence[FactorSet]) -> FactorScores:
     """Both scores for each of `count` factors and each of `sets`, null where undefined."""
     return {
         "consistency": [attempt(c, (k,)) for k in range(count)],
@@ -169,6 +188,13 @@ def tabulate(c: Measure, r: Measure, count: int, sets: Sequence[FactorSet]) -> d
             for s in sets
         ],
     }
+
+
+def check_sets(sets: Sequence[Sequence[int]], count: int) -> tuple[FactorSet, ...]:
+    for factors in sets:
+        if not len(factors) or not all(k in range(count) for k in factors):
+            raise UserError(f"The set {list(factors)} must hold indices from 0 to {count - 1}.")
+    return tuple(tuple(sorted({int(k) for k in factors})) for factors in sets)
 
 
 def attempt(measure: Measure, factors: FactorSet) -> Score:
@@ -182,14 +208,14 @@ def owned(owners: Sequence[int], factors: FactorSet) -> list[int]:
     """The columns of e_I."""
     columns = [code for code, owner in enumerate(owners) if owner in factors]
     if not columns:
-        raise Undefined("no code belongs to the factors that must stay fixed")
+        raise Undefined(NO_CODE)
     return columns
 
 
 def _copies(table: FactorTable, codes: np.ndarray) -> np.ndarray:
     """(M,) how many rows count as the same row. A copy as a partner would look consistent."""
     _, index, counts = np.unique(
-        row_keys(np.column_stack([table.factors.astype(codes.dtype), codes])),
+        row_keys(np.column_stack([table.classes.astype(codes.dtype), codes])),
         return_inverse=True,
         return_counts=True,
     )
@@ -198,7 +224,7 @@ def _copies(table: FactorTable, codes: np.ndarray) -> np.ndarray:
     saturated = len(codes) >= _SATURATED * len(counts)
     if saturated and len(counts) < _SATURATED * MIN_ROWS:
         return np.ones(len(codes), np.int64)
-    cells = len(np.unique(row_keys(table.factors)))
+    cells = len(np.unique(row_keys(table.classes)))
     covered = 2 * cells >= math.prod(size for size in table.sizes if size)
     return np.full(len(codes), np.gcd.reduce(counts)) if covered or saturated else counts[index]
 
@@ -227,10 +253,3 @@ def _one_minus_ratio(near: np.ndarray, far: np.ndarray, count: float, leverage: 
 
 def _squares(vectors: np.ndarray) -> np.ndarray:
     return np.einsum("nd,nd->n", vectors, vectors)
-
-
-def _too_few(count: int) -> str:
-    return (
-        f"too few pairs: {count} rows have another row with the factors that must stay fixed, "
-        f"and at least {MIN_ROWS} are needed"
-    )

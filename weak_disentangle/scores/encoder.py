@@ -1,121 +1,96 @@
 """Encoder-based scores: the data's own (p*, g*), followed by a learned encoder e."""
 
-import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.errors import UserError, warn
+from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.data.factors import FactorTable
+from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.errors import warn
 from weak_disentangle.scores import align, consistency, pairs, ranking
+from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardizer, varies
 from weak_disentangle.scores.consistency import Measure
 from weak_disentangle.scores.metrics.interventions import PRUNED_BELOW
-from weak_disentangle.scores.metrics.standard import SCALE_DEPENDENT, Progress, standard_metrics
-from weak_disentangle.scores.protocol import (
-    METRICS,
-    QUICK_METRICS,
-    RANKING,
-    Protocol,
-    parse_metrics,
-)
-from weak_disentangle.scores.score import Score, Undefined, undefined
-from weak_disentangle.scores.table import FactorTable, table_of
+from weak_disentangle.scores.metrics.standard import SCALE_DEPENDENT, standard_metrics
+from weak_disentangle.scores.protocol import DEFAULT, RANKING, Progress, Protocol
+from weak_disentangle.scores.score import EncoderScores, Score, Undefined
+from weak_disentangle.scores.truth import Part, Truth, remember, truth_of
 from weak_disentangle.theory.supervision import FactorSet
-
-__all__ = ["METRICS", "QUICK_METRICS", "parse_metrics", "score_dataset"]
 
 
 def score_dataset(
     encode: Encode,
     dataset: Dataset,
-    owners: Sequence[int] | str | None,
-    protocol: Protocol = Protocol(),  # noqa: B008
+    owners: Alignment,
+    protocol: Protocol = DEFAULT,
     *,
+    part: Part = "all",
     progress: Progress | None = None,
-    **changes: Any,
-) -> dict[str, Any]:
-    """Scores `encode` on the held-out images of `dataset`, or on all if none are held out.
-
-    `owners[d]` is the factor of code d, or -1. None, "best" or all -1 asks for the best match,
-    and "order" pairs code i with factor i.
-    Returns strict JSON: `consistency` and `restrictiveness` per factor, `sets`, `metrics`,
-    `owners`, `unmatched`, and `ranking_accuracy` per factor if that metric is chosen.
-    """
-    protocol = dataclasses.replace(protocol, **changes)
-    protocol = dataclasses.replace(protocol, metrics=parse_metrics(protocol.metrics))
-    lookups = encodings(encode, dataset, protocol.seed)
-    return score_table(table_of(dataset), lookups, owners, protocol, progress, dataset=dataset)
+) -> EncoderScores:
+    """Scores `encode` on a `part` of the held-out images, or on all if none are held out."""
+    draws = protocol.samples, protocol.seed
+    truth = remember(dataset, (part, *draws), lambda: _sampled(truth_of(dataset, part), *draws))
+    lookups = encodings(encode, dataset.inputs, protocol.seed)
+    return score_lookups(lookups, truth, owners, protocol, progress)
 
 
-def encodings(encode: Encode, dataset: Dataset, seed: int) -> tuple[Lookup, Lookup]:
+def _sampled(truth: Truth, limit: int, seed: int) -> Truth:
+    listed = pairs.sample(truth.pairs, limit, seed)
+    if "rank" in listed:  # Every comparison counts.
+        listed["rank"] = truth.pairs["rank"]
+    return Truth(truth.table, listed, pairs.sample(truth.training_pairs, limit, seed))
+
+
+def encodings(encode: Encode, images: Images, seed: int) -> tuple[Lookup, Lookup]:
     """Codes for the first and the second image of pairs, which never share random nuisance."""
     rng = np.random.default_rng([seed, 5])
-    first = Encodings(encode, dataset.images, rng)
-    return first, Encodings(encode, dataset.images, rng) if dataset.images.random else first
+    first = Encodings(encode, images, rng)
+    return first, Encodings(encode, images, rng) if images.random else first
 
 
-def score_table(
-    table: FactorTable,
+def score_lookups(
     lookups: tuple[Lookup, Lookup],
-    owners: Sequence[int] | str | None,
+    truth: Truth,
+    alignment: Alignment,
     protocol: Protocol,
-    progress: Progress | None,
+    progress: Progress | None = None,
     *,
-    dataset: Dataset | None = None,
-    enumerate_pairs: bool = False,
-) -> dict[str, Any]:
-    """Every score, from the labels in `table` and else from any pairs that `dataset` lists."""
-    count, sets = len(table.names), check_sets(protocol.sets, len(table.names))
+    every_pair: bool = False,
+) -> EncoderScores:
+    """Every score, from the labels where there are any, and else from the listed pairs."""
+    table, count = truth.table, len(truth.table.names)
+    sets = consistency.check_sets(protocol.sets, count)
     probe = _probe(table, protocol)
     probed = lookups[0](table.rows[probe] if len(table) else probe)
     if protocol.standardize:
         lookups = _standardized(lookups, standardizer(probed))
     codes = lookups[0]
-    listed = _listed_pairs(dataset, table, protocol, held_out=True)
-    owners = align.given_owners(owners, probed.shape[1], table)
+    owners = align.given_owners(alignment, probed.shape[1], table)
     if owners is None:
-        fitted = _listed_pairs(dataset, table, protocol, held_out=False) or listed
-        owners = _best_owners(table, probe, probed, fitted, codes)
-    if not protocol.standardize:
-        _warn_of_scale(probed, owners, protocol.metrics if table.varying else ())
+        owners = _best_owners(table, probe, probed, truth.training_pairs or truth.pairs, codes)
+    if not protocol.standardize and table.varying:
+        _warn_of_scale(probed, owners, protocol.metrics)
 
-    if enumerate_pairs:
-        measure = consistency.by_enumeration(table, owners, codes(table.rows))
-    else:
-        measure = consistency.by_resampling(table, owners, lookups, protocol.samples, protocol.seed)
-    if len(owners) < len(table.varying):
-        measure = _too_few_codes(len(owners), len(table.varying))
-    c, r = consistency.measures_on(table, measure)
-    if dataset is not None and dataset.pairs:
-        paired = pairs.measures_from(listed, owners, lookups, count)
+    c, r = consistency.from_labels(table, owners, lookups, protocol, every_pair)
+    if truth.pairs or truth.training_pairs:
+        paired = pairs.measures_from(truth.pairs, owners, lookups, count)
         c, r = (_either(c, paired[0]), _either(r, paired[1])) if table.varying else paired
-        sets = tuple(dict.fromkeys([*sets, *(s for _, s in listed if len(s) > 1)]))
-
-    result = consistency.tabulate(c, r, count, sets)
-    result["metrics"] = standard_metrics(table, codes, protocol, progress)
+        larger = [s for each in truth.pairs.values() for s in reversed(each.sets()) if len(s) > 1]
+        sets = tuple(dict.fromkeys([*sets, *larger]))
+    result: EncoderScores = {
+        **consistency.tabulate(c, r, count, sets),
+        "metrics": standard_metrics(table, codes, protocol, progress),
+        "owners": list(owners),
+        "unmatched": align.leaks(probed, table.classes[probe], owners) if table.varying else [],
+        "protocol": protocol.record(),
+    }
     if RANKING in protocol.metrics:
-        result[RANKING] = [_rank(k, table, dataset, codes, owners, protocol) for k in range(count)]
-        result["metrics"][RANKING] = ranking.overall(result[RANKING])
-    result["owners"] = list(owners)
-    result["unmatched"] = align.leaks(probed, table.factors[probe], owners) if table.varying else []
-    result["protocol"] = protocol.record()
+        accuracy = _ranking(truth, codes, owners, protocol)
+        result["ranking_accuracy"] = [consistency.attempt(accuracy, (k,)) for k in range(count)]
+        result["metrics"][RANKING] = ranking.overall(result["ranking_accuracy"])
     return result
-
-
-def check_sets(sets: Sequence[Sequence[int]], count: int) -> tuple[FactorSet, ...]:
-    for factors in sets:
-        if not len(factors) or not all(k in range(count) for k in factors):
-            raise UserError(f"The set {list(factors)} must hold indices from 0 to {count - 1}.")
-    return tuple(tuple(sorted({int(k) for k in factors})) for factors in sets)
-
-
-def _too_few_codes(codes: int, factors: int) -> Measure:
-    def measure(_: FactorSet) -> Score:
-        raise Undefined(f"it needs a code for each of the {factors} factors, and has only {codes}")
-
-    return measure
 
 
 def _probe(table: FactorTable, protocol: Protocol) -> np.ndarray:
@@ -132,24 +107,14 @@ def _standardized(lookups: tuple[Lookup, Lookup], scale: Lookup) -> tuple[Lookup
     return first, first if lookups[0] is lookups[1] else lambda rows: scale(lookups[1](rows))
 
 
-def _listed_pairs(
-    dataset: Dataset | None, table: FactorTable, protocol: Protocol, held_out: bool
-) -> pairs.PairLists:
-    if dataset is None or not dataset.pairs:
-        return {}
-    limit, seed = protocol.samples, protocol.seed
-    key = ("listed", held_out, limit, seed)
-    return table.remember(key, lambda: pairs.by_set(dataset.split_pairs(held_out), limit, seed))
-
-
 def _best_owners(
-    table: FactorTable, probe: np.ndarray, z: np.ndarray, listed: pairs.PairLists, codes: Lookup
+    table: FactorTable, probe: np.ndarray, z: np.ndarray, listed: Mapping[str, Pairs], codes: Lookup
 ) -> tuple[int, ...]:
     if listed and len(table.varying) < len(table.names):
         return pairs.align_by_pairs(listed, codes, len(table.names))
     if not table.varying:
         return (align.SPARE,) * z.shape[1]
-    affinity = align.explained_variance(z, table.factors[probe])
+    affinity = align.explained_variance(z, table.classes[probe])
     return align.best_owners(affinity, table.varying, varies(z))
 
 
@@ -163,26 +128,22 @@ def _either(first: Measure, second: Measure) -> Measure:
     return measure
 
 
-def _rank(
-    factor: int,
-    table: FactorTable,
-    dataset: Dataset | None,
-    codes: Lookup,
-    owners: Sequence[int],
-    protocol: Protocol,
-) -> Score:
-    if factor in table.unordered:
-        return undefined(f"{table.names[factor]} is text, which has no order")
+def _ranking(truth: Truth, codes: Lookup, owners: Sequence[int], protocol: Protocol) -> Measure:
+    table, draws = truth.table, (protocol.test_points, protocol.seed)
 
-    def comparisons() -> ranking.Comparisons:
-        if factor in table.varying or dataset is None:
-            return ranking.draw_comparisons(table, factor, protocol.test_points, protocol.seed)
-        fit, test = (dataset.split_pairs(held_out).get("rank") for held_out in (False, True))
-        return ranking.given_comparisons(fit, test, factor)
+    def measure(factors: FactorSet) -> Score:
+        (k,) = factors
+        fit = pairs.rows_about(truth.training_pairs, "rank", factors)[:2000]
+        test = pairs.rows_about(truth.pairs, "rank", factors)
+        if table.kinds[k] == "text":
+            if not len(test):
+                raise Undefined(f"{table.names[k]} is text, which has no order")
+        elif k in table.varying:
+            key = ("comparisons", k, *draws)
+            fit, test = remember(table, key, lambda: ranking.draw_comparisons(table, k, *draws))
+        return ranking.ranking_accuracy(codes, owners, k, fit, test)
 
-    key = ("comparisons", factor, protocol.test_points, protocol.seed)
-    columns = [code for code, owner in enumerate(owners) if owner == factor]
-    return ranking.ranking_accuracy(codes, columns, table.remember(key, comparisons))
+    return measure
 
 
 def _warn_of_scale(codes: np.ndarray, owners: Sequence[int], metrics: Sequence[str]) -> None:

@@ -1,24 +1,33 @@
 """Generator-based scores: a learned (p, g), followed by an oracle encoder e*."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NoReturn, NotRequired
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores import align, consistency
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes
-from weak_disentangle.scores.encoder import check_sets, score_dataset
+from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.metrics.information import discretize
-from weak_disentangle.scores.oracle import fit_predictor
-from weak_disentangle.scores.protocol import Protocol
-from weak_disentangle.scores.score import Score, Undefined
-from weak_disentangle.scores.table import FactorTable, table_of
+from weak_disentangle.scores.oracle import OracleQuality, predictor_of
+from weak_disentangle.scores.protocol import Protocol, ProtocolRecord
+from weak_disentangle.scores.score import FactorScores, Score, Undefined
+from weak_disentangle.scores.truth import remember, truth_of
 from weak_disentangle.theory.supervision import FactorSet
 
-Generate = Callable[[np.ndarray], Any]  # (n, L) latents -> (n, H, W, C) images in [0, 1].
+Generate = Callable[[np.ndarray], ArrayLike]  # (n, L) latents -> (n, H, W, C) images in [0, 1].
 _CEILING_SAMPLES = 2000
+
+
+class GeneratorScores(FactorScores):
+    owners: NotRequired[list[int]]  # The factor of each latent, or -1.
+    oracle: OracleQuality
+    protocol: ProtocolRecord
 
 
 def score_generator(
@@ -30,21 +39,37 @@ def score_generator(
     sets: Sequence[FactorSet] = (),
     samples: int = Protocol.samples,
     seed: int = Protocol.seed,
-) -> dict[str, Any]:
-    """Whether holding z_I fixed holds the factors s_I of the generated image fixed, z ~ N(0, I).
+) -> GeneratorScores:
+    """Scores whether holding z_I fixed holds the factors s_I of the generated image fixed.
 
-    `latent_owners[l]` is the factor of latent l, or -1 for one that is always redrawn; all -1 asks
-    for the best match. `oracle` maps images to (n, K) factors. Without one, a predictor is fitted
-    to the labels, once per data set. Each ceiling is what the oracle scores on real images.
+    Args:
+      generate: from (n, L) latents, drawn from N(0, I), to (n, H, W, C) images in [0, 1].
+      latent_owners: the factor of each latent, or -1 for one that is always redrawn. All -1 asks
+        for the best match.
+      dataset: the data that the generator learned, from `load_dataset`.
+      oracle: from images to (n, K) factors. Without one, a predictor is fitted to the labels.
+      sets: index sets to score besides the single factors, such as [(0, 1)].
+      samples: how many pairs estimate each score.
+      seed: of the draws.
+
+    Returns:
+      Strict JSON: `consistency` and `restrictiveness` per factor, `sets`, `owners`, `oracle` and
+      `protocol`. Each ceiling is what the oracle scores on real images.
     """
-    Protocol(samples=samples, seed=seed)
-    table, count = table_of(dataset), len(dataset.factor_names)
-    sets = check_sets(sets, count)
+    record = Protocol(samples=samples, seed=seed).record()
+    table, count = truth_of(dataset).table, len(dataset.factor_names)
+    sets = consistency.check_sets(sets, count)
     given = align.given_owners(latent_owners, len(latent_owners), table)
     try:
-        read, about = (oracle, {"kind": "given"}) if oracle else _predictor(dataset, table)
+        read, about = (oracle, OracleQuality(kind="given")) if oracle else predictor_of(dataset)
     except Undefined as error:
-        return _unscored(str(error), count, sets)
+        about = OracleQuality(kind=None, why=str(error))
+
+        def unscored(_: FactorSet) -> NoReturn:
+            raise Undefined(about["why"])
+
+        result = consistency.tabulate(unscored, unscored, count, sets)
+        return {**result, "oracle": about, "protocol": record}
 
     def factors_of(z: np.ndarray) -> np.ndarray:
         size = batch_size(dataset.images.shape)
@@ -55,7 +80,7 @@ def score_generator(
     z, fresh = rng.standard_normal((2, samples, len(latent_owners)), np.float32)
     first = factors_of(z)
     if oracle:  # A user's oracle may know factors that the data set has no labels for.
-        table = FactorTable(table.names, np.arange(2), np.indices((2, count))[0])
+        table = FactorTable.of(table.names, np.indices((2, count))[0])
     owners = given or _best_owners(z, first, table)
 
     def measure(shared: FactorSet) -> Score:
@@ -63,14 +88,17 @@ def score_generator(
         second = factors_of(np.where(kept, z, fresh))
         return consistency.from_pairs(first[:, list(shared)], second[:, list(shared)])
 
+    def on_real_images() -> FactorScores:
+        pixels = dataclasses.replace(dataset, features=None) if dataset.features else dataset
+        return score_dataset(read, pixels, "order", Protocol((), _CEILING_SAMPLES, sets=sets))
+
     result = consistency.tabulate(*consistency.measures_on(table, measure), count, sets)
-    _set_ceilings(result, _on_real_images(read, dataset, sets, remember=not oracle))
-    return {**result, "owners": list(owners), "oracle": about}
-
-
-def _predictor(dataset: Dataset, table: FactorTable) -> tuple[Encode, dict[str, Any]]:
-    predictor, about = table.remember("predictor", lambda: fit_predictor(dataset))
-    return predictor, dict(about)
+    real = on_real_images() if oracle else remember(dataset, ("oracle", *sets), on_real_images)
+    # Listed pairs may add sets of their own, at the end.
+    for found, best in zip(_in_order(result), _in_order(real), strict=False):
+        if found["value"] is not None:
+            found["ceiling"] = best["value"]
+    return {**result, "owners": list(owners), "oracle": about.copy(), "protocol": record}
 
 
 def _read(oracle: Encode, generate: Generate, z: np.ndarray, dataset: Dataset) -> np.ndarray:
@@ -93,30 +121,6 @@ def _best_owners(z: np.ndarray, factors: np.ndarray, table: FactorTable) -> tupl
     return align.best_owners(affinity, table.varying, np.ones(z.shape[1], bool))
 
 
-def _on_real_images(
-    oracle: Encode, dataset: Dataset, sets: Sequence[FactorSet], remember: bool
-) -> dict[str, Any]:
-    def compute() -> dict[str, Any]:
-        return score_dataset(
-            oracle, dataset, "order", metrics=(), sets=sets, samples=_CEILING_SAMPLES
-        )
-
-    return table_of(dataset).remember(("oracle", *sets), compute) if remember else compute()
-
-
-def _set_ceilings(result: dict[str, Any], real: dict[str, Any]) -> None:
-    for kind in ("consistency", "restrictiveness"):
-        ours, theirs = ([*x[kind], *(one[kind] for one in x["sets"])] for x in (result, real))
-        for found, best in zip(ours, theirs, strict=False):  # Pair data may add sets of its own.
-            if found["value"] is not None:
-                found["ceiling"] = best["value"]
-
-
-def _unscored(why: str, count: int, sets: Sequence[FactorSet]) -> dict[str, Any]:
-    def measure(_: FactorSet) -> Score:
-        raise Undefined(why)
-
-    return {
-        **consistency.tabulate(measure, measure, count, sets),
-        "oracle": {"kind": None, "why": why},
-    }
+def _in_order(scores: FactorScores) -> list[Score]:
+    of_sets = [one for s in scores["sets"] for one in (s["consistency"], s["restrictiveness"])]
+    return [*scores["consistency"], *scores["restrictiveness"], *of_sets]

@@ -11,9 +11,11 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from scipy import special
 
-from weak_disentangle.data.dataset import UNKNOWN, Dataset
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.factors import UNKNOWN
 from weak_disentangle.scores.codes import batch_size
 from weak_disentangle.scores.score import Undefined
+from weak_disentangle.scores.truth import remember
 
 MIN_LABELLED = 200
 _VIEW, _COMPONENTS, _HIDDEN = 16, 256, 384
@@ -53,11 +55,16 @@ class Predictor:
         return [special.softmax(x, 1) for x in np.split(logits, np.cumsum(self.sizes)[:-1], 1)]
 
 
+def predictor_of(dataset: Dataset) -> tuple[Predictor, OracleQuality]:
+    """As `fit_predictor`, once for each data set."""
+    return remember(dataset, "predictor", lambda: fit_predictor(dataset))
+
+
 def fit_predictor(dataset: Dataset) -> tuple[Predictor, OracleQuality]:
     """The predictor, and how well it reads each factor of labelled images that it never saw."""
-    factors = dataset.factors
-    labelled = np.flatnonzero([] if factors is None else (factors != UNKNOWN).any(axis=1))
-    if factors is None or len(labelled) < MIN_LABELLED:
+    table = dataset.table.binned()
+    factors = table.classes
+    if len(labelled := np.flatnonzero((factors != UNKNOWN).any(axis=1))) < MIN_LABELLED:
         raise Undefined(f"it needs an oracle encoder, or {MIN_LABELLED} labelled images to fit one")
     rng = np.random.default_rng(0)
     test, train = np.split(rng.permutation(labelled), [min(_TESTS, len(labelled) // 10)])
@@ -65,7 +72,7 @@ def fit_predictor(dataset: Dataset) -> tuple[Predictor, OracleQuality]:
     mean, basis = _whitening(_read(dataset, train[:6000], rng, blur=None))
     parts = np.array_split(train, -(-len(train) // 4000))
     features = np.vstack([(_read(dataset, rows, rng, blur=None) - mean) @ basis for rows in parts])
-    sizes = tuple(max(size, 1) for size in dataset.sizes)
+    sizes = tuple(max(len(levels), 1) for levels in table.levels)
     spread = np.array([np.std(s[s != UNKNOWN]) if s.max() > 0 else 0 for s in factors.T])
     network = _train(features, factors[train], sizes, rng)
     predictor = Predictor(mean, basis, network, sizes, np.where(spread > 0, spread, 1))

@@ -1,11 +1,12 @@
 """The scoring protocol: what to compute, and from how many draws. Every default stands here."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypedDict
 
 import numpy as np
 
+from weak_disentangle.data.factors import BINS, MAX_CLASSES
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.theory.supervision import FactorSet
 
@@ -19,6 +20,8 @@ METRICS = (
 QUICK_METRICS = ("mig", "modularity", RANKING)
 _SHORTHANDS = {"all": METRICS, "quick": QUICK_METRICS, "none": (), "dci": DCI, "infomec": INFOMEC}
 MIN_POINTS, MAX_POINTS = 50, 1_000_000
+
+Progress = Callable[[str], object]  # Told each step of the work as it starts.
 
 
 class ProtocolRecord(TypedDict):
@@ -43,7 +46,7 @@ class Protocol:
     train_points: int = 10_000  # Of one run of a standard metric.
     test_points: int = 5_000
     seed: int = 0
-    bins: int = 20  # Of equal count, for a continuous factor.
+    bins: int = BINS  # Of equal count, for a continuous factor.
     standardize: bool = False
     intervals: bool = True  # False: one run of each metric, with no chance level or ceiling.
     sets: tuple[FactorSet, ...] = ()  # Index sets to score besides the single factors.
@@ -58,6 +61,10 @@ class Protocol:
                 )
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
             raise UserError(f"The seed must be a whole number, 0 or more, not {self.seed}.")
+        if not isinstance(self.bins, int | np.integer) or not 2 <= self.bins <= MAX_CLASSES:
+            raise UserError(
+                f"bins must be a whole number from 2 to {MAX_CLASSES}, not {self.bins}."
+            )
 
     def record(self) -> ProtocolRecord:
         return ProtocolRecord(
@@ -70,6 +77,9 @@ class Protocol:
             intervals=bool(self.intervals),
             seed=int(self.seed),
         )
+
+
+DEFAULT = Protocol()
 
 
 def differences(records: Sequence[ProtocolRecord]) -> dict[str, list[object]]:

@@ -2,23 +2,19 @@
 
 import dataclasses
 import re
-import zipfile
-import zlib
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data.io import csvfile
+from weak_disentangle.data.io import arrayfile, csvfile
 from weak_disentangle.errors import UserError, warn
 
-MAX_BYTES = 2 << 30  # Of one array, unpacked.
 _KEYS = {
     "codes": ("codes", "z", "representations"),
     "factors": ("factors", "latents_classes", "labels"),
 }
 _IDENTIFIERS = ("image", "path", "file", "filename", "index")
+_TWO_FILES = "Or give two files, as --codes=FILE --factors=FILE."
 _CODE_COLUMN = re.compile(r"(z|code|latent|mu)[ _.]?\d+|(z|code)[ _.].+", re.IGNORECASE)
 
 
@@ -26,26 +22,22 @@ _CODE_COLUMN = re.compile(r"(z|code|latent|mu)[ _.]?\d+|(z|code)[ _.].+", re.IGN
 class Columns:
     """What one file says about each image."""
 
-    values: Any  # An (N, columns) array, or for factors a dictionary of columns.
+    values: np.ndarray | dict[str, np.ndarray]  # (N, columns), or for factors each column.
     names: list[str] | None = None
     images: list[str] | None = None  # Which image each row is, if the file says.
 
 
 def read_together(path: str) -> tuple[Columns, Columns]:
     """Codes and factors from one .npz, or from one CSV whose code columns are z0, z1, ..."""
-    kind = _kind(path)
-    if kind == "npz":
-        return _from_arrays(path, "codes", alone=False), _from_arrays(path, "factors", alone=False)
-    hint = "Or give two files, as --codes=FILE --factors=FILE."
-    if kind == "npy":
-        raise UserError(f"{path} holds one array. Save `codes` and `factors` in an .npz. {hint}")
+    if arrays := _array_file(path):
+        return _from_arrays(arrays, "codes", False), _from_arrays(arrays, "factors", False)
     table = csvfile.read_table(path)
     columns = _data_columns(table)
     codes = [i for i in columns if _CODE_COLUMN.fullmatch(table.header[i])]
     if not 0 < len(codes) < len(columns):
         raise UserError(
             f"{path} needs code columns named z0, z1, ... or code_0, code_1, ..., and factor "
-            f"columns named otherwise. It has: {', '.join(table.header[:20])}. {hint}"
+            f"columns named otherwise. It has: {', '.join(table.header[:20])}. {_TWO_FILES}"
         )
     return _csv_codes(table, codes), _csv_factors(table, [i for i in columns if i not in codes])
 
@@ -68,72 +60,34 @@ def read_apart(codes_path: str, factors_path: str) -> tuple[Columns, Columns]:
 
 
 def _read(path: str, what: str) -> Columns:
-    if _kind(path) != "csv":
-        return _from_arrays(path, what, alone=True)
+    if arrays := _array_file(path):
+        return _from_arrays(arrays, what, alone=True)
     table = csvfile.read_table(path)
     if not (columns := _data_columns(table)):
         raise UserError(f"{path} has no column of {what}.")
     return (_csv_codes if what == "codes" else _csv_factors)(table, columns)
 
 
-def _kind(path: str) -> str:
+def _array_file(path: str) -> arrayfile.ArrayFile | None:
     file = Path(path).expanduser()
     if not file.is_file():
         raise UserError(f"There is no file {path}.")
-    with file.open("rb") as stream:
-        start = stream.read(6)
-    if start == b"\x93NUMPY":
-        return "npy"
-    if start.startswith(b"PK") and file.suffix.casefold() not in (".xlsx", ".ods", ".csv"):
-        return "npz"
-    if file.suffix.casefold() in (".npz", ".npy", ".pt", ".pkl"):
-        raise UserError(f"{path} is not a NumPy file. Write it with numpy.save or numpy.savez.")
-    return "csv"
+    with file.open("rb") as stream:  # NumPy, a zip archive or a pickle.
+        binary = stream.read(6).startswith((b"\x93NUMPY", b"PK\x03\x04", b"\x80"))
+    suffix = file.suffix.casefold()
+    holds_arrays = suffix in arrayfile.SUFFIXES or (binary and suffix not in (".xlsx", ".ods"))
+    return arrayfile.ArrayFile(file) if holds_arrays else None
 
 
-def _from_arrays(path: str, what: str, alone: bool) -> Columns:
-    try:
-        loaded = np.load(Path(path).expanduser(), mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return Columns(loaded)
-        with loaded:
-            if any(entry.file_size > MAX_BYTES for entry in _entries(loaded, what, alone)):
-                raise UserError(f"{path} holds an array over the limit of {MAX_BYTES >> 30} GiB.")
-            keys = _keys(loaded.files, what, alone)
-            if not keys:
-                held = ", ".join(loaded.files[:20]) or "nothing"
-                raise UserError(f"{path} has no array named {what!r}. It holds: {held}.")
-            return Columns(loaded[keys[0]], _names(loaded, path, f"{what[:-1]}_names"))
-    except UserError:
-        raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "object" in str(error).casefold():
-            raise UserError(
-                f"The {what} in {path} are pickled Python objects, which are unsafe to load. "
-                "Save them as numbers or as text, with array.astype(float) or array.astype(str)."
-            ) from None
-        raise UserError(f"{path} is damaged or cut short ({error}). Save it again.") from None
-
-
-def _keys(held: Sequence[str], what: str, alone: bool) -> list[str]:
-    known = [key for key in _KEYS[what] if key in held]
-    return known[:1] or (list(held) if alone and len(held) == 1 else [])
-
-
-def _entries(archive: Any, what: str, alone: bool) -> list[zipfile.ZipInfo]:
-    wanted = (*_keys(archive.files, what, alone), f"{what[:-1]}_names")
-    return [e for e in archive.zip.infolist() if e.filename.removesuffix(".npy") in wanted]
-
-
-def _names(archive: Any, path: str, key: str) -> list[str] | None:
-    if key not in archive.files:
-        return None
-    try:
-        names = np.ravel(archive[key]).tolist()
-    except ValueError:
-        warn(f"{key} in {path} is pickled, so it is not read. Save it with .astype(str).")
-        return None
-    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in names]
+def _from_arrays(file: arrayfile.ArrayFile, what: str, alone: bool) -> Columns:
+    if (key := file.find(*_KEYS[what], alone=alone)) is None:
+        held = ", ".join(list(file.shapes)[:20]) or "nothing"
+        raise UserError(f"{file.path} has no array named {what!r}. It holds: {held}. {_TWO_FILES}")
+    names = f"{what[:-1]}_names"
+    if names in file.dtypes and file.dtypes[names].hasobject:
+        warn(f"{names} in {file.path} is pickled, so it is not read. Save it with .astype(str).")
+        return Columns(file.read(key))
+    return Columns(file.read(key), file.names(names))
 
 
 def _data_columns(table: csvfile.Table) -> list[int]:
@@ -165,18 +119,11 @@ def _csv_codes(table: csvfile.Table, columns: list[int]) -> Columns:
 
 
 def _csv_factors(table: csvfile.Table, columns: list[int]) -> Columns:
-    values = {}
-    for i in columns:
-        if table.numeric_share(i) > 0.9:  # Then a cell of text is a slip, and is reported.
-            column = table.numbers([i], allow_empty=True)[:, 0]
-            if i == columns[0] and len(columns) > 1 and _counts_rows(column):
-                warn(f"The first column of {table.path} only counts the rows, so it is left out.")
-                continue
-        else:
-            levels, index = table.categories(i)
-            blank = ["" if level.casefold() in csvfile.MISSING else level for level in levels]
-            column = np.array([level[:200] for level in blank])[index]
-        values[table.header[i]] = column
+    values = {table.header[i]: table.labels(i) for i in columns}
+    first = table.header[columns[0]]
+    if len(columns) > 1 and _counts_rows(values[first]):
+        warn(f"The first column of {table.path} only counts the rows, so it is left out.")
+        del values[first]
     if all(map(str.isdecimal, values)):
         values = dict(zip(map(str, range(len(values))), values.values(), strict=True))
     return Columns(values, None, _images(table))

@@ -65,8 +65,10 @@ def score(
     chance: float | None = None,
     ceiling: float | None = None,
 ) -> Score:
-    numbers = {"value": value, "low": low, "high": high, "chance": chance, "ceiling": ceiling}
-    return {name: None if x is None else float(x) for name, x in numbers.items()}
+    value, low, high, chance, ceiling = (
+        None if x is None else float(x) for x in (value, low, high, chance, ceiling)
+    )
+    return Score(value=value, low=low, high=high, chance=chance, ceiling=ceiling)
 
 
 def undefined(why: object) -> Score:
@@ -89,5 +91,6 @@ def proportion(value: float, count: int) -> tuple[float, float]:
 
 def average(scores: Sequence[Score]) -> Score:
     """The mean of defined scores. Averaging their bounds is safe however they are correlated."""
-    columns = {key: [one[key] for one in scores] for key in score(None)}
-    return {key: None if None in xs else float(np.mean(xs)) for key, xs in columns.items()}
+    columns = ([one.get(key) for one in scores] for key in score(None))
+    value, low, high, chance, ceiling = (None if None in x else np.mean(x) for x in columns)  # type: ignore[arg-type]
+    return score(value, low, high, chance=chance, ceiling=ceiling)

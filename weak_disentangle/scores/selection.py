@@ -1,26 +1,69 @@
 """Choosing among models from pairs alone, as in figure 16 of Shu et al."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypedDict
 
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.scores import align, consistency, pairs, ranking
+from weak_disentangle.scores import consistency, pairs
+from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode
-from weak_disentangle.scores.encoder import encodings
-from weak_disentangle.scores.protocol import Protocol
-from weak_disentangle.scores.score import Score, average, score, undefined
-from weak_disentangle.scores.table import table_of
-from weak_disentangle.theory.supervision import FactorSet
+from weak_disentangle.scores.encoder import encodings, score_lookups
+from weak_disentangle.scores.protocol import RANKING, Protocol
+from weak_disentangle.scores.score import EncoderScores, Score, average, score, undefined
+from weak_disentangle.scores.truth import Truth, truth_of
 
 FORMAT = 1
 _STREAM = 7  # Neither training nor the other scores draw from it.
-_FITTED = 2000  # Training pairs of each kind and set.
-_PARTS = {"share": "consistency", "change": "restrictiveness", "rank": "ranking_accuracy"}
 
-Candidate = tuple[Encode, Any]  # An encoder, and its `owners` as `score_dataset` takes them.
+Candidate = tuple[Encode, Alignment]
+
+
+class Merit(TypedDict):
+    """The means over the factors and sets, and `score`, the one number to choose by."""
+
+    score: Score
+    consistency: Score
+    restrictiveness: Score
+    ranking_accuracy: Score
+
+
+class Ranked(Merit):
+    id: str
+    rank: int | None
+
+
+class Selection(TypedDict):
+    format: int
+    best: str | None
+    pairs: dict[str, str | int]  # Their source, and how many there are of each kind.
+    models: list[Ranked]
+
+
+def merit(scores: EncoderScores) -> Merit:
+    """`score` is the mean of those measured among mean c, mean r and 2 × ranking accuracy - 1."""
+    c = _mean([*scores["consistency"], *(s["consistency"] for s in scores["sets"])], "share")
+    r = [*scores["restrictiveness"], *(s["restrictiveness"] for s in scores["sets"])]
+    r, accuracy = _mean(r, "change"), _mean(scores.get("ranking_accuracy", []), "rank")
+    parts = [part for part in (c, r) if part["value"] is not None]
+    if accuracy["value"] is not None:
+        bounds = 2 * np.array([accuracy["value"], accuracy["low"], accuracy["high"]]) - 1
+        parts.append(score(*bounds, chance=0, ceiling=1))
+    whole = average(parts) if parts else undefined("there are too few pairs to score on")
+    return Merit(score=whole, consistency=c, restrictiveness=r, ranking_accuracy=accuracy)
+
+
+def _mean(scores: Sequence[Score], kind: str) -> Score:
+    """A collapsed or missing code counts as chance, since leaving it out would reward it."""
+    level = 0.5 if kind == "rank" else 0
+    failed = score(level, level, level, chance=level, ceiling=1)
+    faults = consistency.CONSTANT, consistency.NO_CODE
+    counted = [failed if one.get("why") in faults else one for one in scores]
+    counted = [one for one in counted if one["value"] is not None]
+    return average(counted) if counted else undefined(f"there are no {kind} pairs to score on")
 
 
 def rank_encoders(
@@ -30,46 +73,46 @@ def rank_encoders(
     samples: int = Protocol.samples,
     seed: int = Protocol.seed,
     progress: Callable[[Iterable[str]], Iterable[str]] = iter,
-) -> dict[str, Any]:
-    """Ranks encoders, by id, on the same pairs. Text in place of one says why it is unscored.
+) -> Selection:
+    """Ranks encoders by `merit` on the same pairs. Text in place of one says why it is unscored."""
+    protocol = Protocol((RANKING,), samples=samples, seed=seed)
+    lists, source = _selection_pairs(dataset, samples, seed)
+    # Matching codes to factors and finding their directions must not use the scored pairs.
+    no_labels = dataset.table.take(np.arange(0))
+    truth = Truth(no_labels, lists, pairs.sample(dataset.split_pairs(held_out=False), 2000, seed))
 
-    The criterion is the mean of those that the pairs measure among mean c, mean r, and mean
-    ranking accuracy rescaled so that chance is 0. A collapsed code counts 0.
-    """
-    Protocol(samples=samples, seed=seed)
-    lists, source = selection_pairs(dataset, samples, seed)
-    # Matching codes to factors and finding their directions must not use the pairs that score them.
-    fitted = {**lists, **pairs.by_set(dataset.split_pairs(held_out=False), _FITTED, seed)}
-    members: list[dict[str, Any]] = []
-    for name in progress(list(candidates)):
-        candidate = candidates[name]
-        try:
-            if isinstance(candidate, str):
-                scores = _unscored(candidate)
-            else:
-                scores = _score(*candidate, dataset, lists, fitted, seed)
-        except UserError as error:  # One member's NaN is no reason to rank none.
-            scores = _unscored(str(error))
-        members.append({"id": name, **scores})
-    members.sort(key=lambda m: np.inf if m["score"]["value"] is None else -m["score"]["value"])
-    for place, member in enumerate(members, 1):
-        member["rank"] = None if member["score"]["value"] is None else place
-    counts = {kind: sum(len(x) for (k, _), x in lists.items() if k == kind) for kind in _PARTS}
-    return {
-        "format": FORMAT,
-        "best": members[0]["id"] if members and members[0]["rank"] else None,
-        "pairs": {"source": source, **counts},
-        "models": members,
-    }
+    def merit_of(candidate: Candidate | str) -> Merit:
+        if not isinstance(candidate, str):
+            lookups = encodings(candidate[0], dataset.inputs, seed)
+            try:
+                return merit(score_lookups(lookups, truth, candidate[1], protocol))
+            except UserError as error:  # One member's NaN is no reason to rank none.
+                candidate = str(error)
+        none = undefined(candidate)
+        return Merit(score=none, consistency=none, restrictiveness=none, ranking_accuracy=none)
+
+    models: list[Ranked] = [
+        {"id": name, **merit_of(candidates[name]), "rank": None}
+        for name in progress(list(candidates))
+    ]
+    models.sort(key=lambda m: np.inf if m["score"]["value"] is None else -m["score"]["value"])
+    for place, model in enumerate(models, 1):
+        model["rank"] = None if model["score"]["value"] is None else place
+    counts = {kind: len(lists.get(kind, ())) for kind in ("share", "change", "rank")}
+    best = models[0]["id"] if models and models[0]["rank"] else None
+    return Selection(format=FORMAT, best=best, pairs={"source": source, **counts}, models=models)
 
 
-def selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[pairs.PairLists, str]:
+def _selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[dict[str, Pairs], str]:
     """The pairs to rank by, and whether they are "fresh", "held_out" or seen in "training"."""
     if dataset.pairs:
-        lists = pairs.by_set(dataset.split_pairs(held_out=True), samples, seed)
+        drawn = pairs.sample(dataset.split_pairs(held_out=True), samples, seed)
     else:
-        lists = _fresh_pairs(dataset, samples, seed)
-    lists = {key: rows for key, rows in lists.items() if len(rows) >= consistency.MIN_PAIRS}
+        drawn = _fresh_pairs(dataset, samples, seed)
+    lists = {}
+    for kind, each in drawn.items():
+        if enough := [p for p in map(each.about, each.sets()) if len(p) >= consistency.MIN_PAIRS]:
+            lists[kind] = Pairs.join(enough)
     if not lists:
         raise UserError(
             f"{dataset.name} has too few pairs to select on: it takes {consistency.MIN_PAIRS} of "
@@ -82,61 +125,14 @@ def selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[pairs.Pa
     return lists, "training" if dataset.pairs else "fresh"
 
 
-def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> pairs.PairLists:
+def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> dict[str, Pairs]:
     """Share and change pairs on every factor. The labels draw them, and do nothing else."""
-    table = table_of(dataset)
-    lists: dict[tuple[str, FactorSet], np.ndarray] = {}
+    table = truth_of(dataset).table
+    lists: dict[str, list[Pairs]] = {}
     for k in table.varying:
         others = tuple(i for i in range(len(table.names)) if i != k and table.sizes[i] != 1)
         for kind, shared in (("share", (k,)), ("change", others)):
             if shared:
-                draw = consistency.draw_pairs(table, shared, samples, [seed, _STREAM])
-                rows = table.rows[np.stack([draw.first, draw.second], axis=1)]
-                # A sparse table has few pairs: each counts once.
-                lists[kind, (k,)] = (
-                    rows if draw.groups is None else np.unique(np.sort(rows), axis=0)
-                )
-    return lists
-
-
-def _score(
-    encode: Encode,
-    owners: Any,
-    dataset: Dataset,
-    lists: pairs.PairLists,
-    fitted: pairs.PairLists,
-    seed: int,
-) -> dict[str, Any]:
-    lookups, count = encodings(encode, dataset, seed), len(dataset.factor_names)
-    codes = lookups[0]
-    width = codes(next(iter(lists.values()))[:, 0]).shape[1]
-    owners = align.given_owners(owners, width, table_of(dataset))
-    owners = owners or pairs.align_by_pairs(fitted, codes, count)
-    c, r = pairs.measures_from(lists, owners, lookups, count)
-    found: dict[str, list[Score]] = {kind: [] for kind in _PARTS}
-    for (kind, factors), rows in lists.items():
-        if kind == "rank":
-            comparisons = ranking.Comparisons(fitted[kind, factors], rows, len(np.unique(rows)))
-            columns = [code for code, owner in enumerate(owners) if owner in factors]
-            one = ranking.ranking_accuracy(codes, columns, comparisons)
-        else:
-            one = consistency.attempt(c if kind == "share" else r, factors)
-        level = 0.5 if kind == "rank" else 0.0  # Dropping a collapsed code would reward it.
-        failed = score(level, level, level, chance=level, ceiling=1)
-        found[kind].append(failed if one["value"] is None else one)
-    means = {kind: average(scores) for kind, scores in found.items() if scores}
-    parts = [
-        {key: 2 * x - 1 for key, x in mean.items()} if kind == "rank" else mean
-        for kind, mean in means.items()
-    ]
-    return {
-        "score": average(parts),
-        **{
-            name: means.get(kind) or undefined(f"there are no {kind} pairs to score on")
-            for kind, name in _PARTS.items()
-        },
-    }
-
-
-def _unscored(why: str) -> dict[str, Score]:
-    return {name: undefined(why) for name in ("score", *_PARTS.values())}
+                rows = consistency.draw_pairs(table, shared, samples, [seed, _STREAM])
+                lists.setdefault(kind, []).append(Pairs.on((k,), len(table.names), rows))
+    return {kind: Pairs.join(each) for kind, each in lists.items()}

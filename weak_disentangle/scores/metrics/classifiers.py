@@ -1,13 +1,16 @@
 """Metrics that fit linear classifiers from codes to factors: explicitness and SAP."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from weak_disentangle.scores.codes import row_keys, standardizer
 from weak_disentangle.scores.metrics.information import top_gap
 from weak_disentangle.scores.metrics.sampling import Sampler
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 def explicitness(sampler: Sampler) -> dict[str, float]:
@@ -49,7 +52,7 @@ def sap(sampler: Sampler) -> dict[str, float]:
 
 def fit_logistic(
     features: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None, c: float = 1.0
-) -> Any:
+) -> "BaseEstimator":
     """Softmax regression, by at most 100 iterations of L-BFGS. An infinite `c` is no penalty."""
     from sklearn.linear_model import LogisticRegression  # A second to import: only on demand.
 
@@ -63,7 +66,9 @@ def merge_repeats(codes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ..
     return codes[first], labels[first], counts.astype(np.float64)
 
 
-def _fit(model: Any, features: np.ndarray, labels: np.ndarray, weights: np.ndarray | None) -> Any:
+def _fit(
+    model: "BaseEstimator", features: np.ndarray, labels: np.ndarray, weights: np.ndarray | None
+) -> "BaseEstimator":
     with warnings.catch_warnings():
         # The limit on iterations is part of each definition, and many classes are no mistake.
         warnings.filterwarnings("ignore", category=UserWarning, module="sklearn")

@@ -8,9 +8,7 @@ from weak_disentangle.scores.score import Undefined
 
 
 def dci(sampler: Sampler) -> dict[str, float | Undefined]:
-    from weak_disentangle.scores.metrics.boosting import (
-        boost,  # Numba loads only when it is needed.
-    )
+    from weak_disentangle.scores.metrics.boosting import boost  # Numba is slow to import.
 
     train, test = sampler.split()
     fits = [boost(train.codes, labels, test.codes, sampler.rng) for labels in train.factors.T]

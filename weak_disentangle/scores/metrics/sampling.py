@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.data.groups import Groups
 from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup
 from weak_disentangle.scores.score import Undefined
-from weak_disentangle.scores.table import FactorTable
+from weak_disentangle.scores.truth import remember
 
 _RARE = 0.02  # Values missing from a split may hold this share of the rows, at most.
 _MOST_LOGITS = 50_000_000  # Points times classes, in one classifier.
@@ -31,7 +32,7 @@ class Sampler:
     test_points: int
 
     def at(self, indices: np.ndarray) -> Points:
-        return Points(self.codes(indices).astype(np.float64), self.table.factors[indices])
+        return Points(self.codes(indices).astype(np.float64), self.table.classes[indices])
 
     def points(self) -> Points:
         """`train_points` rows, with replacement."""
@@ -59,7 +60,7 @@ class Sampler:
         )
 
     def groups(self, factor: int) -> Groups:
-        groups = self.table.remember(("groups", factor), lambda: self.table.groups((factor,)))
+        groups = remember(self.table, ("groups", (factor,)), lambda: self.table.groups((factor,)))
         if not len(groups.rows):
             raise Undefined(f"no two rows have the same value of {self.table.names[factor]}")
         return groups
@@ -82,7 +83,7 @@ class Sampler:
             drawn = np.bincount(points.factors[:, k], minlength=self.table.sizes[k]) > 0
             if drawn.all():
                 continue
-            if drawn.sum() < 2 or 1 - drawn[self.table.factors[:, k]].mean() > _RARE:
+            if drawn.sum() < 2 or 1 - drawn[self.table.classes[:, k]].mean() > _RARE:
                 raise Undefined(
                     f"the {part} lacks {np.sum(~drawn)} of the {len(drawn)} values of {name}: "
                     "give more rows, or raise train_points and test_points"

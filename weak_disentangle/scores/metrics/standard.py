@@ -6,17 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.metrics import classifiers, dci, infomec, information, interventions
 from weak_disentangle.scores.metrics.sampling import Sampler
-from weak_disentangle.scores.protocol import DCI, METRICS, RANKING, Protocol, parse_metrics  # noqa: F401
+from weak_disentangle.scores.protocol import DCI, METRICS, RANKING, Progress, Protocol  # noqa: F401
 from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
-from weak_disentangle.scores.table import FactorTable
+from weak_disentangle.scores.truth import remember, true_codes
 
 Values = Mapping[str, float | Undefined]
-Progress = Callable[[str], object]  # Told each step of the work as it starts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,9 +84,9 @@ def _score_family(
         return {name: _summarise([value]) for name, value in runs[0].items()}
     runs += [run(by_index(table.rows), repeat) for repeat in range(1, family.repeats)]
     shuffle = functools.partial(np.random.default_rng(0).permutation, table.rows)
-    chance = run(by_index(table.remember("shuffled", shuffle)))
+    chance = run(by_index(remember(table, "shuffled", shuffle)))
     key = ("ceiling", family.names, *sizes, protocol.seed)
-    ceiling = table.remember(key, lambda: run(lookup_in(table.true_codes())))
+    ceiling = remember(table, key, lambda: run(lookup_in(true_codes(table))))
     return {
         name: _summarise([values[name] for values in runs], chance[name], ceiling[name])
         for name in family.names
