@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.report import synthetic
+from weak_disentangle import Model
 from weak_disentangle.cli.main import main
 from weak_disentangle.report import pictures
 
@@ -75,6 +76,12 @@ def test_a_plugins_run_without_the_plugin_or_factors_shows_its_pictures(tmp_path
     assert "no named factors" in page and "Cycle error" in page and 'id="paper"' not in page
     assert 'alt="cycles.png"' in page
     assert "torn.png is damaged" in page and "huge.png is too large" in page
+
+
+def test_a_generator_whose_images_are_not_finite_gets_no_sliders(tmp_path, data, monkeypatch):
+    synthetic.write_run(tmp_path, "rank:factor=a", data)
+    monkeypatch.setattr(Model, "generate", lambda _, z: np.full((len(z), 8, 8, 3), np.nan))
+    assert "images are not finite" in report(tmp_path)
 
 
 def test_a_method_without_a_generator_says_so(tmp_path, data, capsys):

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from weak_disentangle.report import comparisons, paper, single_factor, verdict
-from weak_disentangle.report.study import GRID, PROPERTIES, SINGLE, Study, defined, setting
+from weak_disentangle.report import comparisons, guarantees, paper, single_factor
+from weak_disentangle.report.records import PROPERTIES
+from weak_disentangle.report.study import GRID, SINGLE, Study, defined, setting
 
 Finding = tuple[str, str, str]  # What, ours, the paper's.
 
@@ -21,28 +22,23 @@ def setup(study: Study) -> list[tuple[str, str, str, bool]]:
     reached = " to ".join(f"{step:,}" for step in sorted({steps[0], steps[-1]}))
     grid = len({tuple(entry.fields.get(name) for name in GRID) for entry in entries})
 
-    def row(what: str, ours: str, papers: str) -> tuple[str, str, str, bool]:
-        return what, ours, papers, ours != papers
-
-    def square(side: int) -> str:
-        return f"{side}×{side}"
-
     def values(name: str) -> str:
         return ", ".join(dict.fromkeys(setting(entry.fields[name]) for entry in entries))
 
     limited = any(e.fields["supervision.budget"] or e.fields["supervision.noise"] for e in entries)
     endless = "endless and exact"
     listed = not all(member["task"]["oracle"] for member in study.record["members"])
-    return [
-        ("data", data["name"], ", ".join(theirs), data["name"] not in theirs),
-        row("image size", square(data["image_shape"][0]), square(paper.IMAGE_SIZE)),
-        row("steps", reached, f"{paper.STEPS:,}"),
-        row("networks", values("model.architecture"), "conv"),
-        row("method", values("method"), "gan"),
-        row("batch size", values("batch_size"), str(paper.BATCH_SIZE)),
-        row("hyperparameter settings", str(grid), str(paper.SETTINGS)),
-        row("supervision", "limited or noisy" if limited or listed else endless, endless),
+    rows = [
+        ("image size", "{}×{}".format(*data["image_shape"]), paper.IMAGE_SIZE),
+        ("steps", reached, f"{paper.STEPS:,}"),
+        ("networks", values("model.architecture"), "conv"),
+        ("method", values("method"), "gan"),
+        ("batch size", values("batch_size"), str(paper.BATCH_SIZE)),
+        ("hyperparameter settings", str(grid), str(paper.SETTINGS)),
+        ("supervision", "limited or noisy" if limited or listed else endless, endless),
     ]
+    first = "data", data["name"], ", ".join(theirs), data["name"] not in theirs
+    return [first, *((what, ours, papers, ours != papers) for what, ours, papers in rows)]
 
 
 def findings(study: Study) -> list[Finding]:
@@ -77,7 +73,7 @@ def _heatmaps(study: Study) -> Iterator[Finding]:
 
 
 def _summary(table: np.ndarray) -> tuple[str, str, str]:
-    judged, beaten = verdict.exceptions(table)
+    judged, beaten = guarantees.exceptions(table)
     others = table[~np.eye(len(table), dtype=bool)]
     return _span(np.diag(table)), _span(others), f"{judged - len(beaten)} of {judged}"
 

@@ -1,6 +1,7 @@
 """Writes a run's report: DIR/figures/ and DIR/report.html."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Mapping
 
@@ -20,33 +21,23 @@ def write_report(
     folder: epath.Path, study: Study, chosen: page.Chosen, series: Mapping[str, curves.Series]
 ) -> list[str]:
     """Returns the names of the files in figures/."""
-    out = folder / "figures"
-    written: list[str] = []
-
-    def save(figure: Figure) -> page.Plate:
-        rendered = drawing.render(figure)
-        files.write_bytes(out / f"{figure.name}.png", rendered.png)
-        files.write_bytes(out / f"{figure.name}.pdf", rendered.pdf)
-        files.write_csv(out / f"{figure.name}.csv", figure.header, figure.rows)
-        written.extend(f"{figure.name}.{suffix}" for suffix in ("png", "pdf", "csv"))
-        return page.Plate.of(figure, rendered, save(figure.beside) if figure.beside else None)
-
-    supported, left_out = figures(study)
-    plates = {"studies": [save(figure) for figure in supported]}
-    member, gif = chosen.entry.id, None
-    if series[member]:
-        plates["curves"] = [save(curves.figure(series[member], member))]
+    member, (supported, left_out) = chosen.entry.id, figures(study)
+    sections = {
+        "studies": supported,
+        "curves": [curves.figure(series[member], member)] if series[member] else [],
+        "chosen": [traversals.figure(chosen.traversals, member)] if chosen.traversals else [],
+    }
+    drawn = {name: list(map(drawing.render, found)) for name, found in sections.items()}
+    contents: dict[str, bytes] = {}
+    for rendered in itertools.chain(*drawn.values()):
+        contents |= rendered.as_files()
     if chosen.traversals:
-        plates["chosen"] = [save(traversals.figure(chosen.traversals, member))]
-        gif = traversals.animation(chosen.traversals)
-        files.write_bytes(out / "traversal.gif", gif)
-        written.append("traversal.gif")
-    content = page.render(
-        folder.name, study, chosen, plates, gif, curves.for_page(series, member), left_out
-    )
-    files.write_bytes(folder / "report.html", content.encode(errors="replace"))
-    _remove_stale(out, written)
-    return written
+        contents["traversal.gif"] = traversals.animation(chosen.traversals)
+    gif, lines = contents.get("traversal.gif"), curves.for_page(series, member)
+    html = page.render(folder.name, study, chosen, drawn, gif, lines, left_out)
+    _replace_figures(folder / "figures", contents)
+    files.write_bytes(folder / "report.html", html.encode(errors="replace"))
+    return list(contents)
 
 
 def figures(study: Study) -> tuple[list[Figure], int]:
@@ -70,11 +61,13 @@ def figures(study: Study) -> tuple[list[Figure], int]:
     return supported, len(variants[MOST_VARIANTS:])
 
 
-def _remove_stale(out: epath.Path, written: list[str]) -> None:
+def _replace_figures(out: epath.Path, contents: Mapping[str, bytes]) -> None:
     """An earlier report's figure would pass for a current one. The user's own files stay."""
     before = files.read_derived(out / _WRITTEN)
+    for name, content in contents.items():
+        files.write_bytes(out / name, content)
     for name in before.get("files", ()) if isinstance(before, dict) else ():
-        if name not in written and re.fullmatch(r"\w+\.(png|pdf|csv|gif)", str(name)):
+        if name not in contents and re.fullmatch(r"\w+\.(png|pdf|csv|gif)", str(name)):
             (out / name).unlink(missing_ok=True)
-    if written or before:
-        files.write_json(out / _WRITTEN, {"format": FORMAT, "files": written})
+    if contents or before:
+        files.write_json(out / _WRITTEN, {"format": FORMAT, "files": list(contents)})

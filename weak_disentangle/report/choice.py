@@ -3,11 +3,11 @@
 from typing import Any
 
 from weak_disentangle.errors import unknown
-from weak_disentangle.report.study import PROPERTIES, Entry, Study, defined
+from weak_disentangle.report.study import Entry, Study, defined
 
 
 def choose(study: Study, asked: str | None, selection: Any) -> tuple[Entry, str]:
-    """The member, and why it. `selection` is the content of selection.json, if there is one."""
+    """The member, and why it. `selection` is whatever selection.json holds, if anything."""
     entries = {entry.id: entry for entry in study.entries}
     if asked is not None:
         if asked not in entries:
@@ -19,11 +19,10 @@ def choose(study: Study, asked: str | None, selection: Any) -> tuple[Entry, str]
         return study.entries[0], "The first member: none has scores."
     if best := _selected(study, selection):
         return entries[best], "The best in selection.json, ranked from pairs alone."
-    stale = (
-        " selection.json is out of date: run weak-disentangle select again." if selection else ""
-    )
     entry, why = _best(study)
-    return entry, why + stale
+    if selection:
+        why += " selection.json is out of date: run weak-disentangle select again."
+    return entry, why
 
 
 def _selected(study: Study, selection: Any) -> str | None:
@@ -39,8 +38,8 @@ def _selected(study: Study, selection: Any) -> str | None:
 def _best(study: Study) -> tuple[Entry, str]:
     # A running member's scores are rough, and it has no samples yet.
     field = [entry for entry in study.sound if entry.status == "finished"] or study.sound
-    best_of = "The best" + " finished member" * (len(field) < len(study.sound))
-    if kinds := [kind for kind in PROPERTIES if study.measurable[kind]]:
+    best_of = "The best finished member" if len(field) < len(study.sound) else "The best"
+    if kinds := list(study.measurable):
         best = max(field, key=lambda e: sum(defined(study.mean(e, k) for k in kinds)))
         return best, f"{best_of} by mean {' and '.join(kinds)}, which pairs can measure."
     if "ranking_accuracy" in study.metrics:

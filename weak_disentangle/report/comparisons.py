@@ -1,6 +1,8 @@
 """Figures 5 and 13 to 16, on full supervision, and the like for any other sweep."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,9 +10,10 @@ from matplotlib.axes import Axes
 
 from weak_disentangle.report import drawing
 from weak_disentangle.report.drawing import MARKS, MOST_PANELS, SPREAD, Figure, short
-from weak_disentangle.report.study import FULL, PROPERTIES, Entry, Study, defined, describe, group
+from weak_disentangle.report.records import PROPERTIES
+from weak_disentangle.report.study import FULL, Entry, Study, defined, describe, group
 
-Measures = dict[str, Callable[[Entry], float | None]]
+Measures = Mapping[str, Callable[[Entry], float | None]]
 Groups = dict[str, list[Entry]]
 
 TITLES = {
@@ -40,16 +43,13 @@ def figures(study: Study) -> Iterator[Figure]:
     if len(study.metrics) > 1:
         title = "Figure 13. Every factor supervised, by each metric"
         yield _by_kind("figure_13", title, groups, _metrics(study.metrics))
-    for number, kind in zip((14, 15), PROPERTIES, strict=True):
-        measures: Measures = {
-            study.names[i]: partial(Entry.value, kind=kind, factor=i)
-            for i in study.measurable[kind]
-        }
-        if measures:
-            title = f"Figure {number}. Every factor supervised: the {kind} of each"
-            yield _by_kind(f"figure_{number}", title, groups, measures, kind)
+    for kind, factors in study.measurable.items():
+        number = 14 + PROPERTIES.index(kind)
+        title = f"Figure {number}. Every factor supervised: the {kind} of each"
+        each = {study.names[i]: partial(Entry.value, kind=kind, factor=i) for i in factors}
+        yield _by_kind(f"figure_{number}", title, groups, each, kind)
     metrics = [name for name in PAPER_METRICS if name in study.metrics]
-    if metrics and any(study.measurable.values()):
+    if metrics and study.measurable:
         yield _selection(study, groups, metrics)
 
 
@@ -66,12 +66,7 @@ def title_of(metric: str) -> str:
 
 def sweep(study: Study) -> Figure | None:
     """Each setting of a sweep against the others, with its spread over seeds."""
-    means: Measures = {
-        f"mean_{kind}": partial(study.mean, kind=kind)
-        for kind in PROPERTIES
-        if study.measurable[kind]
-    }
-    measures = means | _metrics(study.metrics[:_MOST_METRICS])
+    measures = {**_means(study), **_metrics(study.metrics[:_MOST_METRICS])}
     if any(_guaranteed(entry) is not None for entry in study.sound):
         measures = {"mean_guaranteed_score": _guaranteed, **measures}
     if len(study.sound) < 2 or not measures:
@@ -84,11 +79,11 @@ def sweep(study: Study) -> Figure | None:
     def panel(name: str, ax: Axes) -> None:
         values = [defined(map(measures[name], entries)) for entries in shown.values()]
         drawing.spread(ax, values, [drawing.BLUE] * len(values), across=True)
-        ax.set_yticks(range(len(shown)), [_wrapped(label) for label in shown])
+        ax.set_yticks(range(len(shown)), [wrapped(label) for label in shown])
         ax.set_title(short(title_of(name), 32))
         ax.locator_params(axis="x", nbins=3)
 
-    lines = max(_wrapped(label).count("\n") for label in shown) + 1
+    lines = max(wrapped(label).count("\n") for label in shown) + 1
     return Figure(
         "comparison",
         "The sweep's settings compared" if len(groups) > 1 else "The spread over seeds",
@@ -104,7 +99,7 @@ def _sweep_groups(study: Study) -> tuple[Groups, str]:
     several = len({entry.supervision for entry in study.entries}) > 1
 
     def label(entry: Entry) -> str:
-        supervision = entry.supervision.describe(study.names) * several
+        supervision = entry.supervision.describe(study.names) if several else ""
         return ", ".join(filter(None, [describe(entry, study.varying), supervision])) or "all seeds"
 
     groups = group(study.sound, label)
@@ -117,18 +112,18 @@ def _sweep_groups(study: Study) -> tuple[Groups, str]:
     return margins, "A row holds all members with that setting, whatever their others."
 
 
-def _wrapped(label: str) -> str:
-    lines = [""]
-    for part in label.split(", "):
-        if lines[-1] and len(lines[-1] + part) > 26:
-            lines.append("")
-        lines[-1] += ", " * bool(lines[-1]) + short(part, 36)
-    return "\n".join(lines)
+def wrapped(label: str) -> str:
+    """A row's label as a few short lines."""
+    return textwrap.fill(short(label, 120), 30)
 
 
 def _guaranteed(entry: Entry) -> float | None:
     values = defined(check["value"] for check in entry.checks)
     return float(np.mean(values)) if values else None
+
+
+def _means(study: Study) -> Measures:
+    return {f"mean_{kind}": partial(study.mean, kind=kind) for kind in study.measurable}
 
 
 def _metrics(names: Sequence[str]) -> Measures:
@@ -168,23 +163,16 @@ def _by_kind(name: str, title: str, groups: Groups, measures: Measures, score: s
 
 
 def _selection(study: Study, groups: Groups, metrics: list[str]) -> Figure:
-    kinds = [kind for kind in PROPERTIES if study.measurable[kind]]
-    means: Measures = {f"mean_{kind}": partial(study.mean, kind=kind) for kind in kinds}
-    everyone = [entry for entries in groups.values() for entry in entries]
+    means = _means(study)
+    measures = {**means, **_metrics(metrics)}
 
-    def panel(mean: str, metric: str, ax: Axes) -> None:
-        def points(entries: list[Entry]) -> list[list[float | None]]:
-            return [[means[mean](e) for e in entries], [e.metric(metric) for e in entries]]
+    def panel(x: str, y: str, ax: Axes) -> None:
+        points = {k: [(measures[x](e), measures[y](e)) for e in groups[k]] for k in groups}
+        drawing.scatter(ax, points)
+        found = drawing.correlation(*zip(*itertools.chain(*points.values()), strict=True))
+        ax.set(xlabel=title_of(x), ylabel=title_of(y))
+        ax.set_title("" if np.isnan(found) else f"Correlation {found:.2f}")
 
-        for kind, entries in groups.items():
-            colour, marker = MARKS[kind]
-            ax.plot(*np.array(points(entries), float), marker, color=colour, ms=3.5, alpha=0.8)
-        found = drawing.correlation(*points(everyone))
-        ax.set(xlabel=title_of(mean), ylabel=title_of(metric))
-        ax.set_title("" if found is None else f"Correlation {found:.2f}")
-        ax.locator_params(nbins=5)
-
-    measures = means | _metrics(metrics)
     return Figure(
         "figure_16",
         "Figure 16. Choosing a model without labels",
@@ -193,5 +181,5 @@ def _selection(study: Study, groups: Groups, metrics: list[str]) -> Figure:
         [partial(panel, mean, metric) for mean in means for metric in metrics],
         ("supervision", "member", *measures),
         _rows(groups, measures),
-        legend=[(FULL[kind], *MARKS[kind]) for kind in groups],
+        legend={FULL[kind]: MARKS[kind] for kind in groups},
     )

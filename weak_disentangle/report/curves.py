@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
+from weak_disentangle.engine.curves import Point
 from weak_disentangle.report import drawing
 from weak_disentangle.report.drawing import MOST_PANELS, Figure, short
-from weak_disentangle.report.study import PROPERTIES
+from weak_disentangle.report.records import PROPERTIES
 
 Series = dict[str, np.ndarray]  # By name, such as "loss/generator": (points, 2), step and value.
 _MOST_POINTS, _FEWEST_POINTS = 200, 8  # Of one curve.
 _ALL_POINTS = 400_000  # Of a page, at about 7 bytes each.
 
 
-def series(points: Sequence[dict[str, Any]]) -> Series:
+def series(points: Sequence[Point]) -> Series:
     """From the points of curves.json."""
     found: dict[str, list[tuple[int, float]]] = {}
     for point in points:
@@ -37,7 +37,7 @@ def thin(curve: np.ndarray, most: int) -> np.ndarray:
     return np.concatenate([curve[:1], means, curve[-1:]])
 
 
-def for_page(curves: Mapping[str, Series], chosen: str) -> dict[str, Any]:
+def for_page(curves: Mapping[str, Series], chosen: str) -> dict[str, object]:
     """Per member, a list of [index into "names", index into "steps", values]."""
     lengths = np.array([len(curve) for member in curves.values() for curve in member.values()])
     most = _MOST_POINTS
@@ -45,7 +45,7 @@ def for_page(curves: Mapping[str, Series], chosen: str) -> dict[str, Any]:
         most -= 4
     names: dict[str, int] = {}
     steps: dict[tuple[int, ...], int] = {}
-    members: dict[str, Any] = {}
+    members: dict[str, object] = {}
     left = _ALL_POINTS
     for member in sorted(curves, key=lambda name: name != chosen):
         limit = _MOST_POINTS if member == chosen else most
@@ -88,5 +88,5 @@ def figure(curves: Series, member: str) -> Figure:
         ("member", "curve", "step", "value"),
         [(member, name, int(x), y) for name, curve in curves.items() for x, y in curve.tolist()],
         (2.1, 1.3),
-        legend=[(kind, *mark) for kind, mark in marks.items() if scored],
+        legend=marks if scored else None,
     )

@@ -5,19 +5,21 @@ import dataclasses
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import matplotlib.figure
 import matplotlib.style
 import numpy as np
+import numpy.typing as npt
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from PIL import Image
 
+from weak_disentangle import files
 from weak_disentangle.errors import warn
+from weak_disentangle.report import pictures
 
 # Okabe and Ito's colours. A marker goes with each, so that colour is never the only cue.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = (
@@ -32,7 +34,6 @@ MARKS = {
     "label": (RED, "D"),
     "intersection": (SKY, "v"),
     "both": (GREEN, "P"),
-    "other": ("#000000", "+"),
 }
 MOST_PANELS = 12  # Of a figure with one per factor. Its CSV file holds them all.
 DPI = 200
@@ -56,7 +57,7 @@ _STYLE = {
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
 }
 
-Panel = Callable[[Axes], None]
+Box = tuple[int, int, int, int]  # Left, top, right and bottom, in pixels.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,21 +65,28 @@ class Figure:
     name: str  # Of its files.
     title: str
     caption: str
-    panels: Sequence[Panel]
+    panels: Sequence[Callable[[Axes], None]]
     header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
     size: tuple[float, float] = (2.1, 1.7)  # Of one panel's axes, in inches.
     columns: int = 3
-    legend: Sequence[tuple[str, str, str]] = ()  # Label, colour and marker.
+    legend: Mapping[str, tuple[str, str]] | None = None  # A colour and a marker, by label.
     beside: "Figure | None" = None  # The paper's, panel for panel.
 
 
 @dataclasses.dataclass(frozen=True)
 class Rendered:
+    figure: Figure
     png: bytes
     pdf: bytes
     tiles: list[Image.Image]  # A panel each, which a page can reflow to any width.
     legend: Image.Image | None
+    beside: "Rendered | None"
+
+    def as_files(self) -> dict[str, bytes]:
+        name, numbers = self.figure.name, files.to_csv(self.figure.header, self.figure.rows)
+        own = {f"{name}.png": self.png, f"{name}.pdf": self.pdf, f"{name}.csv": numbers}
+        return own | (self.beside.as_files() if self.beside else {})
 
 
 def render(figure: Figure) -> Rendered:
@@ -88,21 +96,20 @@ def render(figure: Figure) -> Rendered:
         cells, legend = _lay_out(sheet, figure)
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        png, pdf = io.BytesIO(), io.BytesIO()
-        image.save(png, "PNG", dpi=(DPI, DPI))
+        pdf = io.BytesIO()
         sheet.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    tiles = [image.crop(cell) for cell in cells]
-    return Rendered(png.getvalue(), pdf.getvalue(), tiles, image.crop(legend) if legend else None)
+    png, tiles = pictures.encoded(image, "PNG", dpi=(DPI, DPI)), list(map(image.crop, cells))
+    beside = figure.beside and render(figure.beside)
+    return Rendered(figure, png, pdf.getvalue(), tiles, legend and image.crop(legend), beside)
 
 
-def _lay_out(sheet: matplotlib.figure.Figure, figure: Figure) -> tuple[list[Any], Any]:
+def _lay_out(sheet: matplotlib.figure.Figure, figure: Figure) -> tuple[list[Box], Box | None]:
     """Grows the sheet around the labels, however long. Returns the boxes of cells and legend."""
     sheet.set_size_inches(figure.size)
     axes = [sheet.add_axes((0, 0, 1, 1)) for _ in figure.panels]
     for ax, panel in zip(axes, figure.panels, strict=True):
         panel(ax)
-    boxes: list[Any] = [ax.get_tightbbox() for ax in axes]
-    extents = np.array([box.extents for box in boxes]) / DPI
+    extents = np.array([box.extents for ax in axes if (box := ax.get_tightbbox())]) / DPI
     low = np.minimum(extents[:, :2].min(0), 0) - _PAD
     cell = np.ceil((np.maximum(extents[:, 2:].max(0), figure.size) + _PAD - low) * DPI) / DPI
     columns = min(figure.columns, len(axes))
@@ -110,9 +117,8 @@ def _lay_out(sheet: matplotlib.figure.Figure, figure: Figure) -> tuple[list[Any]
         columns = 2
     rows, strip = math.ceil(len(axes) / columns), np.zeros(2)
     if figure.legend:
-        handles = [Line2D([], [], color=c, marker=m, ls="", ms=5) for _, c, m in figure.legend]
-        labels = [label for label, _, _ in figure.legend]
-        key = sheet.legend(handles, labels, loc="lower center", ncols=3, borderaxespad=0.3)
+        keys = [Line2D([], [], color=c, marker=m, ls="", ms=5) for c, m in figure.legend.values()]
+        key = sheet.legend(keys, figure.legend, loc="lower center", ncols=3, borderaxespad=0.3)
         strip = np.array(key.get_window_extent().size) / DPI + _PAD
     size = np.array([max(columns * cell[0], strip[0]), rows * cell[1] + strip[1]])
     size = np.ceil(size * DPI) / DPI
@@ -128,17 +134,16 @@ def _lay_out(sheet: matplotlib.figure.Figure, figure: Figure) -> tuple[list[Any]
     return cells, legend if figure.legend else None
 
 
-def _pixels(*inches: float) -> tuple[int, ...]:
-    return tuple(round(x * DPI) for x in inches)
+def _pixels(left: float, top: float, right: float, bottom: float) -> Box:
+    return round(left * DPI), round(top * DPI), round(right * DPI), round(bottom * DPI)
 
 
 @contextlib.contextmanager
 def _style() -> Iterator[None]:
     """Our style, whatever matplotlibrc says, and one warning for all that the fonts lack."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    fonts = {"font.family": ["DejaVu Sans", *(f for f in _WIDER_FONTS if f in installed)]}
-    styles: Any = ["default", _STYLE, fonts]
-    with matplotlib.style.context(styles), warnings.catch_warnings(record=True) as caught:
+    style = _STYLE | {"font.family": ["DejaVu Sans", *(f for f in _WIDER_FONTS if f in installed)]}
+    with matplotlib.style.context(style, True), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield
     if any("missing from" in str(warning.message) for warning in caught):
@@ -165,7 +170,7 @@ def spread(
 ) -> None:
     """Group n at position n, drawn as `SPREAD` says."""
 
-    def placed(position: Any, value: Any) -> tuple[Any, Any]:
+    def placed(position: npt.ArrayLike, value: npt.ArrayLike) -> tuple[npt.ArrayLike, ...]:
         return (value, position) if across else (position, value)
 
     for n, (values, colour) in enumerate(zip(groups, colours, strict=True)):
@@ -178,10 +183,8 @@ def spread(
         if len(values) > _MOST_DOTS:
             ax.plot(*placed([n, n], [min(values), max(values)]), color=colour, lw=0.8)
         else:
-            offsets, size = (
-                np.linspace(-0.24, 0.24, len(values) + 2)[1:-1],
-                2 + 2 * (len(values) < 12),
-            )
+            offsets = np.linspace(-0.24, 0.24, len(values) + 2)[1:-1]
+            size = 4 if len(values) < 12 else 2
             ax.plot(*placed(n + offsets, values), "o", color=colour, mew=0, ms=size, alpha=0.8)
         if len(values) > 1:
             ax.plot(*placed([n - 0.34, n + 0.34], [median] * 2), color="black", lw=1)
@@ -193,10 +196,19 @@ def spread(
     ax.set_axisbelow(True)
 
 
-def correlation(x: Sequence[float | None], y: Sequence[float | None]) -> float | None:
-    """Pearson's, over the members that have both values."""
+def scatter(ax: Axes, groups: Mapping[str, Sequence[Sequence[float | None]]]) -> None:
+    """A dot for each (x, y), marked by the kind of supervision that is its group."""
+    size = 2.5 if sum(map(len, groups.values())) > _MOST_DOTS else 4.5
+    for kind, points in groups.items():
+        colour, marker = MARKS[kind]
+        ax.plot(*np.array(points, float).T, marker, color=colour, ms=size, mew=0.5, alpha=0.8)
+    ax.locator_params(nbins=5)
+
+
+def correlation(x: Sequence[float | None], y: Sequence[float | None]) -> float:
+    """Pearson's, over the members that have both values, or NaN."""
     pairs = np.array([x, y], float)
     pairs = pairs[:, np.isfinite(pairs).all(0)]
     if pairs.shape[1] < 3 or np.ptp(pairs, axis=1).min() < 1e-12:
-        return None
+        return math.nan
     return float(np.corrcoef(pairs)[0, 1])

@@ -4,7 +4,7 @@ import numpy as np
 
 DATA = ("shapes3d", "dsprites", "scream", "smallnorb", "cars3d")
 FACTORS = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")  # Of Shapes3D.
-IMAGE_SIZE, BATCH_SIZE, SETTINGS = 64, 64, 32
+IMAGE_SIZE, BATCH_SIZE, SETTINGS = "64×64", 64, 32
 STEPS = 500_000  # From the authors' code: the paper does not say.
 CORRELATIONS = (0.78, 0.85, 0.60, 0.61, 0.60, 0.56)  # Figure 4: of c(i) with r(i).
 

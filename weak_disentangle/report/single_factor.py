@@ -9,16 +9,18 @@ from matplotlib.patches import Rectangle
 
 from weak_disentangle.report import drawing, paper
 from weak_disentangle.report.drawing import MARKS, MOST_PANELS, Figure, short
-from weak_disentangle.report.study import PROPERTIES, SINGLE, Entry, Study, defined, group
+from weak_disentangle.report.records import PROPERTIES
+from weak_disentangle.report.study import SINGLE, Entry, Study, defined, group
 
 _BOX_PLOTS = {"label": "08", "change": "09", "share": "10", "rank": "11", "intersection": "09b"}
+_HEATMAP_TITLES = {3: "One factor supervised", 7: "The same, with no extra dense layer"}
 _MOST_ANNOTATED = 12
 
 
 def figures(study: Study) -> Iterator[Figure]:
     if kinds := experiments(study):
         yield _heatmaps(study, 3)
-        plain = study.where(lambda entry: not entry.fields["model.extra_dense"])
+        plain = Study(study.record, [e for e in study.entries if not e.fields["model.extra_dense"]])
         if len(plain.sound) < len(study.sound) and experiments(plain):
             yield _heatmaps(plain, 7)
         if np.isfinite(correlations(study)).any():
@@ -37,14 +39,15 @@ def experiments(study: Study) -> list[str]:
 
 def heatmap(study: Study, kind: str) -> np.ndarray:
     """[scored factor, supervised factor]: the median over members, or NaN."""
-    return np.array([[np.median(x) if x else np.nan for x in row] for row in _cells(study, kind)])
+    return _summarised(_cells(study, kind))[0]
 
 
 def correlations(study: Study) -> np.ndarray:
     """[i, j]: of c(i) with r(j), over the members of the single-factor experiments."""
-    entries, factors = _singles(study), range(len(study.names))
+    entries = [entry for group in _singles(study).values() for entry in group]
+    factors = range(len(study.names))
     c, r = ([[e.value(kind, i) for e in entries] for i in factors] for kind in PROPERTIES)
-    return np.array([[drawing.correlation(x, y) for y in r] for x in c], float)
+    return np.array([[drawing.correlation(x, y) for y in r] for x in c])
 
 
 def share_change(study: Study, i: int) -> dict[str, list[Entry]]:
@@ -63,12 +66,10 @@ def has_papers_factors(study: Study) -> bool:
     return tuple(study.names) == paper.FACTORS
 
 
-def _singles(study: Study) -> list[Entry]:
-    return [entry for entry in study.sound if entry.single and entry.single[0] in SINGLE]
-
-
-def _kind(entry: Entry) -> str:
-    return entry.single[0] if entry.single else "other"
+def _singles(study: Study) -> dict[str, list[Entry]]:
+    """The members of each single-factor experiment."""
+    groups = group(study.sound, lambda entry: entry.single and entry.single[0])
+    return {kind: groups[kind] for kind in SINGLE if kind in groups}
 
 
 def _point(entry: Entry, i: int) -> list[float | None]:
@@ -91,18 +92,15 @@ def _heatmaps(study: Study, number: int) -> Figure:
         for j, x in enumerate(row)
         if x
     ]
-    several = any(len(x) > 1 for table in cells.values() for row in table for x in row)
-    panels = [partial(_heatmap, k, "", names, heatmap(study, k), _ranges(cells[k])) for k in kinds]
     header = ("supervision", "score", "supervised_factor", "scored_factor")
     side = min(0.38 * max(len(names), 4), 6)
     return Figure(
         f"figure_{number:02d}",
-        f"Figure {number}. One factor supervised" + ", with no extra dense layer" * (number == 7),
+        f"Figure {number}. {_HEATMAP_TITLES[number]}",
         "A column is the supervised factor, and a row the scored one. The theory predicts that "
-        "each row is highest on the diagonal. Grey cells have no score."
-        + " A cell holds the median over members, above their interquartile range."
-        * several,
-        panels,
+        "each row is highest on the diagonal. Grey cells have no score. A cell of several members "
+        "holds their median, above their interquartile range.",
+        [partial(_heatmap, k, "", names, *_summarised(cells[k])) for k in kinds],
         (*header, "members", "median", "first_quartile", "third_quartile"),
         rows,
         (side, side),
@@ -110,11 +108,12 @@ def _heatmaps(study: Study, number: int) -> Figure:
     )
 
 
-def _ranges(cells: list[list[list[float]]]) -> np.ndarray:
-    """The interquartile range of each cell that has several members, or NaN."""
-    return np.array(
-        [[np.ptp(np.percentile(x, [25, 75])) if x[1:] else np.nan for x in row] for row in cells]
-    )
+def _summarised(cells: list[list[list[float]]]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's median, and its interquartile range if it has several members. Else NaN."""
+    quartiles = [[np.percentile(x or np.nan, [25, 50, 75]) for x in row] for row in cells]
+    first, median, third = np.moveaxis(np.array(quartiles), -1, 0)
+    several = [[len(x) > 1 for x in row] for row in cells]
+    return median, np.where(several, third - first, np.nan)
 
 
 def _published(number: int, kinds: list[str], header: Sequence[str], side: float) -> Figure:
@@ -138,22 +137,18 @@ def _heatmap(
     ranges: np.ndarray | None,
     ax: Axes,
 ) -> None:
-    _matrix(ax, names, values, ranges, "viridis", 0)
+    _matrix(ax, names, values, ranges)
     title, score = SINGLE[kind]
     ax.set(title=title + source, xlabel="Supervised factor", ylabel=f"{score.capitalize()} of")
 
 
 def _matrix(
-    ax: Axes,
-    names: Sequence[str],
-    values: np.ndarray,
-    ranges: np.ndarray | None,
-    colours: str,
-    lowest: float,
+    ax: Axes, names: Sequence[str], values: np.ndarray, ranges: np.ndarray | None, lowest: int = 0
 ) -> None:
+    """Coloured from `lowest` to 1, and with `ranges` in brackets under the values."""
+    colours = "RdBu_r" if lowest < 0 else "viridis"
     edges, count = np.arange(len(names) + 1) - 0.5, len(names)
-    mesh = ax.pcolormesh(edges, edges, np.ma.masked_invalid(values), cmap=colours)
-    mesh.set_clim(lowest, 1)
+    mesh = ax.pcolormesh(edges, edges, values, cmap=colours, clim=(lowest, 1))
     ax.set(facecolor="#dddddd", ylim=(count - 0.5, -0.5))
     drawing.name_ticks(ax, names)
     ax.set_yticks(range(count), map(short, names))
@@ -162,59 +157,53 @@ def _matrix(
     if count > _MOST_ANNOTATED:
         ax.figure.colorbar(mesh, cax=ax.inset_axes((1.02, 0, 0.03, 1)))
         return
-    for (i, j), value in np.ndenumerate(values):
-        if np.isnan(value):
-            continue
-        light = np.dot(mesh.to_rgba(value)[:3], (0.3, 0.59, 0.11)) > 0.5  # type: ignore
+    for i, j in np.argwhere(np.isfinite(values)):
+        light = np.dot(mesh.to_rgba(values[i, j])[:3], (0.3, 0.59, 0.11)) > 0.5
         write = partial(ax.text, ha="center", va="center", color="black" if light else "white")
-        width = np.nan if ranges is None else ranges[i, j]
-        text = f"{value:z.2f}".replace("-", "−")
-        write(j, i - 0.13 * np.isfinite(width), text, size=7.5, in_layout=False)
-        if np.isfinite(width):
-            write(j, i + 0.25, f"({width:.2f})", size=5.5, in_layout=False)
+        text = f"{values[i, j]:z.2f}".replace("-", "−")
+        if ranges is None or np.isnan(ranges[i, j]):
+            write(j, i, text, size=7.5, in_layout=False)
+        else:
+            write(j, i - 0.13, text, size=7.5, in_layout=False)
+            write(j, i + 0.25, f"({ranges[i, j]:.2f})", size=5.5, in_layout=False)
     for i in range(count):
         ax.add_patch(Rectangle((i - 0.5, i - 0.5), 1, 1, fill=False, lw=0.8, clip_on=False))
 
 
 def _correlations(study: Study) -> Figure:
-    entries, names, matrix = _singles(study), study.names, correlations(study)
-    groups = group(entries, _kind)
+    groups, names, matrix = _singles(study), study.names, correlations(study)
 
     def overview(ax: Axes) -> None:
-        _matrix(ax, names, matrix, None, "RdBu_r", -1)
+        _matrix(ax, names, matrix, None, lowest=-1)
         ax.set(title="Correlation", xlabel="Restrictiveness of", ylabel="Consistency of")
 
     def scatter(i: int, ax: Axes) -> None:
-        _scatter(ax, groups, i)
         tail = f": correlation {matrix[i, i]:.2f}" if np.isfinite(matrix[i, i]) else ""
-        ax.set_title(short(names[i]) + tail)
+        _scatter(groups, i, short(names[i]) + tail, ax)
 
     side = min(0.38 * max(len(names), 5), 4.6)
     return Figure(
         "figure_04",
         "Figure 4. Consistency against restrictiveness",
-        f"Over {len(entries)} members. Neither score implies the other, so what correlation "
-        "there is comes from the networks' inductive bias.",
+        "A dot is a member. Neither score implies the other, so what correlation there is comes "
+        "from the networks' inductive bias.",
         [overview, *(partial(scatter, i) for i in range(min(len(names), MOST_PANELS - 1)))],
         ("member", "supervision", "factor", *PROPERTIES, "correlation"),
         [
-            (e.id, _kind(e), name, *_point(e, i), None if np.isnan(matrix[i, i]) else matrix[i, i])
+            (e.id, kind, name, *_point(e, i), None if np.isnan(matrix[i, i]) else matrix[i, i])
+            for kind, entries in groups.items()
             for e in entries
             for i, name in enumerate(names)
         ],
         (side, side),
         columns=4,
-        legend=[(kind, *MARKS[kind]) for kind in SINGLE if kind in groups],
+        legend={kind: MARKS[kind] for kind in groups},
     )
 
 
-def _scatter(ax: Axes, groups: dict[str, list[Entry]], i: int) -> None:
-    many = sum(map(len, groups.values())) > 100
-    for kind, entries in groups.items():
-        (colour, marker), points = MARKS[kind], np.array([_point(e, i) for e in entries], float)
-        ax.plot(*points.T, marker, color=colour, ms=2.5 if many else 5, mew=0, alpha=0.8)
-    ax.set(xlabel="Consistency", ylabel="Restrictiveness")
-    ax.locator_params(nbins=5)
+def _scatter(groups: dict[str, list[Entry]], i: int, title: str, ax: Axes) -> None:
+    drawing.scatter(ax, {kind: [_point(e, i) for e in found] for kind, found in groups.items()})
+    ax.set(title=title, xlabel="Consistency", ylabel="Restrictiveness")
 
 
 def _box_plots(study: Study, kind: str) -> Figure:
@@ -231,13 +220,12 @@ def _box_plots(study: Study, kind: str) -> Figure:
         ax.set_ylim(lowest - margin, 1 + margin)
 
     number = _BOX_PLOTS[kind]
+    remark = " The paper has no such figure for intersections." if kind == "intersection" else ""
     return Figure(
         f"figure_{number}",
         f"Figure {number.lstrip('0')}. {title} guarantees {score}",
         "Each panel scores one factor. The theory predicts that the members supervised on that "
-        f"factor, in red on the shaded band, score highest. {drawing.SPREAD}"
-        + " The paper has no such figure for intersections."
-        * (kind == "intersection"),
+        f"factor, in red on the shaded band, score highest. {drawing.SPREAD}{remark}",
         [partial(panel, i) for i in range(min(len(names), MOST_PANELS))],
         ("member", "supervised_factor", "scored_factor", score),
         [
@@ -251,22 +239,19 @@ def _box_plots(study: Study, kind: str) -> Figure:
 
 
 def _share_change(study: Study, factors: list[int]) -> Figure:
-    def panel(i: int, ax: Axes) -> None:
-        _scatter(ax, share_change(study, i), i)
-        ax.set_title(short(study.names[i]))
-
+    groups, names = {i: share_change(study, i) for i in factors}, study.names
     return Figure(
         "figure_12",
         "Figure 12. Share pairs, change pairs, and both",
         "A dot is a member, scored on the factor that it was supervised on. Share pairs guarantee "
         "consistency, change pairs restrictiveness, and both together the top right corner.",
-        [partial(panel, i) for i in factors[:MOST_PANELS]],
+        [partial(_scatter, groups[i], i, short(names[i])) for i in factors[:MOST_PANELS]],
         ("member", "supervision", "factor", *PROPERTIES),
         [
-            (entry.id, kind, study.names[i], *_point(entry, i))
+            (entry.id, kind, names[i], *_point(entry, i))
             for i in factors
-            for kind, entries in share_change(study, i).items()
+            for kind, entries in groups[i].items()
             for entry in entries
         ],
-        legend=[(kind, *MARKS[kind]) for kind in ("change", "share", "both")],
+        legend={kind: MARKS[kind] for kind in ("change", "share", "both")},
     )

@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from weak_disentangle.report import records
+from weak_disentangle.report.records import PROPERTIES, Check, MemberScores, Property, Setting
 from weak_disentangle.theory.supervision import KINDS, Supervision
 
-PROPERTIES = ("consistency", "restrictiveness")
 # Appendix H's sweep. The paper's figures pool these, and so do ours. Other settings split them.
 GRID = (
     "model.width",
@@ -17,7 +19,7 @@ GRID = (
     "model.pytorch_init",
 )
 # Each single-factor experiment: its name, and the score that it guarantees.
-SINGLE = {
+SINGLE: dict[str, tuple[str, Property]] = {
     "label": ("Restricted labeling", "consistency"),
     "share": ("Share pairing", "consistency"),
     "change": ("Change pairing", "restrictiveness"),
@@ -28,28 +30,29 @@ FULL = {"none": "None", "share": "Share", "change": "Change", "rank": "Rank", "l
 _NO_SETTING = {"seed", *(f"supervision.{kind}" for kind in KINDS)}
 
 Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Entry:
-    """One member."""
+    """One member: its config, and its part of scores.json."""
 
     id: str
     status: str
     step: int
-    fields: dict[str, Any]  # Its config.
+    fields: dict[str, Setting]
     supervision: Supervision
-    scores: dict[str, Any]  # Its part of scores.json.
+    scores: MemberScores
 
-    def value(self, kind: str, factor: int) -> float | None:
+    def value(self, kind: Property, factor: int) -> float | None:
         return self.scores[kind][factor]["value"]
 
     def metric(self, name: str) -> float | None:
-        return self.scores["metrics"].get(name, {}).get("value")
+        return self.scores["metrics"][name]["value"] if name in self.scores["metrics"] else None
 
     @property
-    def checks(self) -> list[dict[str, Any]]:
-        return (self.scores["guarantees"] or {}).get("checks", [])
+    def checks(self) -> list[Check]:
+        return self.scores["guarantees"]["checks"] if self.scores["guarantees"] else []
 
     @property
     def sound(self) -> bool:
@@ -59,9 +62,9 @@ class Entry:
     @functools.cached_property
     def single(self) -> tuple[str, int] | None:
         """The single-factor experiment that it belongs to (or "both", of figure 12), and i."""
-        given = self._given
+        given = self.scores["supervision"]
         sets = [factors for each in given.values() for factors in each]
-        if len(set(sets)) == 1 and len(sets[0]) == 1:
+        if sets and len(sets[0]) == 1 and all(factors == sets[0] for factors in sets):
             if len(given) == 1:
                 return next(iter(given)), sets[0][0]
             if set(given) == {"share", "change"}:
@@ -74,32 +77,26 @@ class Entry:
     @functools.cached_property
     def full(self) -> str | None:
         """The kind of supervision that it has on every factor, or "none"."""
-        everything = [(i,) for i in range(len(self.scores["consistency"]))]
-        if len(self._given) != 1:
-            return None if self._given else "none"
-        ((kind, sets),) = self._given.items()
-        labelled = kind == "label" and sorted({(i,) for s in sets for i in s}) == everything
-        return kind if labelled or sorted(sets) == everything else None
-
-    @property
-    def _given(self) -> dict[str, tuple[tuple[int, ...], ...]]:
-        return {kind: sets for kind in KINDS if (sets := getattr(self.supervision, kind))}
+        given, factors = self.scores["supervision"], range(len(self.scores["consistency"]))
+        if len(given) != 1:
+            return None if given else "none"
+        ((kind, sets),) = given.items()
+        return kind if sorted(sets) == [[i] for i in factors] else None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Study:
-    record: dict[str, Any]  # run.json.
+    record: records.RunRecord
     entries: list[Entry]
 
     @classmethod
-    def of(cls, record: dict[str, Any], scores: dict[str, Any]) -> "Study":
-        """From the contents of run.json and scores.json."""
+    def of(cls, record: records.RunRecord, scores: records.RunScores) -> "Study":
         fields = {member["id"]: member["fields"] for member in record["members"]}
 
-        def entry(model: dict[str, Any]) -> Entry:
-            sets: Any = {kind: tuple(map(tuple, x)) for kind, x in model["supervision"].items()}
+        def entry(model: MemberScores) -> Entry:
+            sets = (tuple(map(tuple, model["supervision"].get(kind, ()))) for kind in KINDS)
             name, status, step = model["id"], model["status"], model["step"]
-            return Entry(name, status, step, fields[name], Supervision(**sets), model)
+            return Entry(name, status, step, fields[name], Supervision(*sets), model)
 
         return cls(record, [entry(model) for model in scores["models"] if model["id"] in fields])
 
@@ -129,15 +126,15 @@ class Study:
         ]
 
     @functools.cached_property
-    def measurable(self) -> dict[str, list[int]]:
-        """For c and for r, the factors on which some member has a score."""
-        factors = range(len(self.names))
-        return {
-            kind: [i for i in factors if any(e.value(kind, i) is not None for e in self.sound)]
-            for kind in PROPERTIES
-        }
+    def measurable(self) -> dict[Property, list[int]]:
+        """For c and for r, the factors on which some member has a score, if there are any."""
+        found: dict[Property, list[int]] = {}
+        for kind, i in itertools.product(PROPERTIES, range(len(self.names))):
+            if any(entry.value(kind, i) is not None for entry in self.sound):
+                found.setdefault(kind, []).append(i)
+        return found
 
-    def mean(self, entry: Entry, kind: str) -> float | None:
+    def mean(self, entry: Entry, kind: Property) -> float | None:
         """Over the measurable factors. A collapsed code counts 0: dropping it would reward it."""
         values = [entry.value(kind, i) for i in self.measurable[kind]]
         return sum(defined(values)) / len(values) if defined(values) else None
@@ -147,9 +144,6 @@ class Study:
         names = [name for name in self.varying if name not in GRID]
         groups = group(self.entries, lambda entry: describe(entry, names))
         return {label: Study(self.record, entries) for label, entries in groups.items()}
-
-    def where(self, keep: Callable[[Entry], bool]) -> "Study":
-        return Study(self.record, [entry for entry in self.entries if keep(entry)])
 
     def supervised(self, kind: str, factor: int) -> list[Entry]:
         return [entry for entry in self.sound if entry.single == (kind, factor)]
@@ -169,16 +163,16 @@ def describe(entry: Entry, settings: Sequence[str]) -> str:
     return ", ".join(words)
 
 
-def setting(value: Any) -> str:
+def setting(value: Setting) -> str:
     if isinstance(value, bool) or value is None:
         return str(value).lower()
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
-def group(entries: Iterable[Entry], key: Callable[[Entry], Key]) -> dict[Key, list[Entry]]:
-    groups: dict[Key, list[Entry]] = {}
-    for entry in entries:
-        groups.setdefault(key(entry), []).append(entry)
+def group(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 

@@ -1,17 +1,14 @@
 """The chosen member's generated images: figures 17 to 21, the sliders' frames and the GIF."""
 
-import dataclasses
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from scipy import special
 
-from weak_disentangle.errors import UserError
 from weak_disentangle.report import pictures
 from weak_disentangle.report.drawing import MOST_PANELS, Figure, short
 
@@ -23,28 +20,21 @@ _CELL, _GAP, _TITLE, _ACROSS = 128, 4, 24, 6  # The GIF's layout, in pixels and 
 _MOST_GIF_BYTES = 1_000_000  # Beyond this, every other frame goes.
 
 
-@dataclasses.dataclass(frozen=True)
-class Traversal:
+class Traversal(NamedTuple):
     name: str
-    images: np.ndarray  # (ROWS, STOPS, H, W, 3) uint8. A row fixes the other latents.
+    images: np.ndarray  # (ROWS, stops, H, W, C) in [0, 1]. A row fixes the other latents.
 
 
-def traverse(generate: Callable[[np.ndarray], np.ndarray], names: Sequence[str]) -> list[Traversal]:
+def traverse(
+    generate: Callable[[np.ndarray], np.ndarray], names: Sequence[str], stops: int = STOPS
+) -> Iterator[Traversal]:
     """`names` has one entry for each of the generator's latents."""
-    found = []
-    for i, name in enumerate(names[:MOST_LATENTS]):
-        images = pictures.traversal(generate, len(names), i, STOPS)
-        if not np.isfinite(images).all():
-            raise UserError("Its generator's images are not finite.")
-        pixels = np.round(255 * np.clip(images, 0, 1)).astype(np.uint8)
-        found.append(Traversal(name, pixels.repeat(3 // pixels.shape[-1], axis=-1)))
-    return found
-
-
-def mosaic(images: np.ndarray) -> np.ndarray:
-    """(rows, columns, H, W, 3) -> (rows H, columns W, 3)."""
-    rows, columns, height, width, _ = images.shape
-    return images.swapaxes(1, 2).reshape(rows * height, columns * width, 3)
+    start = np.random.default_rng(0).standard_normal((pictures.ROWS, 1, len(names)))
+    for i, name in enumerate(names):
+        z = start.repeat(stops, axis=1)
+        z[:, :, i] = special.ndtri(np.linspace(0.01, 0.99, stops))
+        images = generate(z.reshape(-1, len(names)))
+        yield Traversal(name, images.reshape(pictures.ROWS, stops, *images.shape[1:]))
 
 
 def figure(traversals: Sequence[Traversal], member: str) -> Figure:
@@ -52,7 +42,8 @@ def figure(traversals: Sequence[Traversal], member: str) -> Figure:
 
     def panel(traversal: Traversal, ax: Axes) -> None:
         extent = (0, pictures.COLUMNS, pictures.ROWS, 0)
-        ax.imshow(mosaic(traversal.images[:, ::2]), interpolation="none", extent=extent)
+        pixels = pictures.mosaic(pictures.to_rgb(traversal.images[:, ::2]))
+        ax.imshow(pixels, interpolation="none", extent=extent)
         ax.vlines(range(1, pictures.COLUMNS), 0, pictures.ROWS, "white", lw=0.8)
         ax.hlines(range(1, pictures.ROWS), 0, pictures.COLUMNS, "white", lw=0.8)
         ax.set_title(short(traversal.name, 50), loc="left")
@@ -87,9 +78,10 @@ def animation(traversals: Sequence[Traversal]) -> bytes:
 
 
 def _gif(frames: list[Image.Image], milliseconds: int) -> bytes:
-    content, rest = io.BytesIO(), frames[1:] + frames[-2:0:-1]
-    frames[0].save(content, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
-    return content.getvalue()
+    rest = frames[1:] + frames[-2:0:-1]
+    return pictures.encoded(
+        frames[0], "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0
+    )
 
 
 def _frame(traversals: Sequence[Traversal], stop: int) -> Image.Image:
@@ -97,14 +89,14 @@ def _frame(traversals: Sequence[Traversal], stop: int) -> Image.Image:
     rows, across, pitch = 2 // blocks, -(-len(traversals) // blocks), _CELL + _GAP
     height = _TITLE + rows * pitch
     frame = Image.new("RGB", (across * pitch + _GAP, blocks * height), "white")
-    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 14)
+    font = pictures.font(14)
     for n, traversal in enumerate(traversals):
         left, top = _GAP + n % across * pitch, n // across * height
         titles = (short(traversal.name, longest) for longest in range(24, 3, -1))
         title = next(title for title in titles if font.getlength(title) <= _CELL)
         ImageDraw.Draw(frame).text((left + _CELL / 2, top + 13), title, "black", font, "mm")
         for row in range(rows):
-            cell = Image.fromarray(traversal.images[row, stop])
+            cell = Image.fromarray(pictures.to_rgb(traversal.images[row, stop]))
             cell = cell.resize((_CELL, _CELL), Image.Resampling.NEAREST)
             frame.paste(cell, (left, top + _TITLE + row * pitch))
     return frame

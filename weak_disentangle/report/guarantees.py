@@ -4,11 +4,11 @@ import dataclasses
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from weak_disentangle.report import single_factor
+from weak_disentangle.report.records import Check
 from weak_disentangle.report.study import SINGLE, Entry, Study, defined
 
 _MOST_ROWS = 100
@@ -27,21 +27,20 @@ class Cell:
 
 
 @dataclasses.dataclass(frozen=True)
-class Verdict:
+class Tally:
     state: str  # As a cell's.
     headline: str
     notes: list[str]
     rows: list[tuple[str, str, list[Cell | None]]]  # Supervision, score, and a cell per factor.
 
 
-def judge(study: Study) -> Verdict:
+def tally(study: Study) -> Tally:
     checks = [check for entry in study.entries for check in entry.checks]
     counts = Counter(check["reached"] for check in checks)
     if not checks:
-        return Verdict("unknown", "No guarantee was predicted.", [*_unpredicted(study)], [])
-    thresholds = sorted({e.scores["guarantees"]["threshold"] for e in study.entries if e.checks})
+        return Tally("unknown", "No guarantee was predicted.", [*_unpredicted(study)], [])
+    thresholds = sorted({x["threshold"] for e in study.entries if (x := e.scores["guarantees"])})
     headline = f"{counts[True]:,} of {len(checks):,} predicted guarantees reached."
-    headline += f" {counts[None]:,} cannot be judged." * bool(counts[None])
     notes = [
         "The calculus predicts a score of 1 once the model matches the supervised distribution. "
         f"A guarantee counts as reached from {' or '.join(map(str, thresholds))}, for each member."
@@ -52,6 +51,7 @@ def judge(study: Study) -> Verdict:
             "distributions, or that the encoder does not invert the generator."
         )
     if counts[None]:
+        headline += f" {counts[None]:,} cannot be judged."
         notes.append(
             "A guarantee cannot be judged where the member diverged or has no scores yet, or "
             "where the score is undefined."
@@ -60,7 +60,7 @@ def judge(study: Study) -> Verdict:
     if len(rows) > _MOST_ROWS:
         notes.append(f"The table has the first {_MOST_ROWS} of {len(rows)} rows.")
     notes += [*_diagonals(study), *_unpredicted(study)]
-    return Verdict(_state(checks), headline, notes, rows[:_MOST_ROWS])
+    return Tally(_state(checks), headline, notes, rows[:_MOST_ROWS])
 
 
 def exceptions(table: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
@@ -74,7 +74,7 @@ def exceptions(table: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
     return len(rows), [(i, j) for i, j in rivals if table[i, j] >= table[i, i]]
 
 
-def _state(checks: list[dict[str, Any]]) -> str:
+def _state(checks: list[Check]) -> str:
     outcomes = {check["reached"] for check in checks}
     if True in outcomes:
         return "reached" if len(outcomes) == 1 else "partly"
@@ -83,7 +83,7 @@ def _state(checks: list[dict[str, Any]]) -> str:
 
 def _rows(study: Study, threshold: float) -> Iterator[tuple[str, str, list[Cell | None]]]:
     for variant, part in study.variants().items():
-        found: dict[tuple[str, str], dict[int, list[dict[str, Any]]]] = {}
+        found: dict[tuple[str, str], dict[int, list[Check]]] = {}
         for entry in part.entries:
             for check in entry.checks:
                 label = ", ".join(filter(None, [variant, _label(entry, check, study.names)]))
@@ -94,7 +94,7 @@ def _rows(study: Study, threshold: float) -> Iterator[tuple[str, str, list[Cell 
             yield label, score, [_cell(row[i], threshold) if i in row else None for i in factors]
 
 
-def _label(entry: Entry, check: dict[str, Any], names: list[str]) -> str:
+def _label(entry: Entry, check: Check, names: list[str]) -> str:
     """Members supervised on one factor each share a row, with a cell for that factor."""
     if entry.single and entry.single[1] == check["factor"]:
         kind = entry.single[0]
@@ -102,8 +102,8 @@ def _label(entry: Entry, check: dict[str, Any], names: list[str]) -> str:
     return entry.supervision.describe(names)
 
 
-def _cell(checks: list[dict[str, Any]], threshold: float) -> Cell:
-    after, before = (defined(check[key] for check in checks) for key in ("value", "untrained"))
+def _cell(checks: list[Check], threshold: float) -> Cell:
+    after, before = defined(c["value"] for c in checks), defined(c["untrained"] for c in checks)
     median, untrained = (statistics.median(x) if x else None for x in (after, before))
     reached = sum(bool(check["reached"]) for check in checks)
     trivial = untrained is not None and untrained >= threshold
@@ -138,7 +138,7 @@ def _unpredicted(study: Study) -> Iterator[str]:
         return
     reasons = Counter(_why_none(entry) for entry in study.entries if not entry.checks)
     for why, count in reasons.items():
-        whom = "" if count == len(study.entries) else f" for {count} member{'s' * (count > 1)}"
+        whom = "" if count == len(study.entries) else f" for {count} of the members"
         yield f"Nothing is predicted{whom}: {why}."
 
 

@@ -1,0 +1,149 @@
+"""A member's pictures, saved when its training ends, and the report that is made from a run."""
+
+import concurrent.futures
+import io
+import itertools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from etils import epath
+from PIL import Image
+
+from weak_disentangle import files
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.engine.curves import read_curves
+from weak_disentangle.engine.members import Member
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.methods.hooks import HookedMethod
+from weak_disentangle.methods.registry import METHODS
+from weak_disentangle.report import build, curves, guarantees, pictures, traversals
+from weak_disentangle.report.choice import choose
+from weak_disentangle.report.page import Chosen
+from weak_disentangle.report.records import PROPERTIES, Check, RunRecord, RunScores
+from weak_disentangle.report.study import Entry, Study
+from weak_disentangle.run import scoring
+from weak_disentangle.run.model import Model
+
+if TYPE_CHECKING:
+    from weak_disentangle.run.saved import Run
+
+MOST_PICTURE_BYTES = 3_000_000
+
+
+class Report(NamedTuple):
+    path: epath.Path  # Of report.html.
+    headline: str
+    member: str  # The one that the page shows in full.
+    figures: list[str]  # The files in figures/, beside the page.
+
+
+def report(run: "Run", member: str | None = None) -> Report:
+    """As `Run.report`."""
+    folder, record, scores = run.folder, run.folder.read(), run.scores
+    _add_predictions(record, scores)
+    study = Study.of(record, scores)
+    entry, why = choose(study, member, files.read_derived(folder.path / "selection.json"))
+    frames, notes = _traversals(run, entry)
+    saved, unshown = _pictures(folder.member(entry.id), skip="traversals.png" if frames else "")
+    if entry.status == "running" and not saved:
+        notes.append("Its samples, beside real images, appear here once it has finished.")
+    with concurrent.futures.ThreadPoolExecutor(16 if files.is_remote(folder.path) else 1) as pool:
+        ids = [one.id for one in study.entries]
+        found = pool.map(lambda name: curves.series(read_curves(folder.member(name))), ids)
+        series = dict(zip(ids, found, strict=True))
+    chosen = Chosen(entry, why, saved, frames, notes + unshown)
+    figures = build.write_report(folder.path, study, chosen, series)
+    headline = guarantees.tally(study).headline
+    return Report(epath.Path(folder.name) / "report.html", headline, entry.id, figures)
+
+
+def save_pictures(
+    model: Model, dataset: Dataset, inputs: Mapping[str, object], folder: epath.Path
+) -> None:
+    """Real beside generated images, and traversals, or else the method's own pictures."""
+    if isinstance(model.method, HookedMethod) and model.method.show:
+        drawn = model.method.show(model, dataset, inputs)
+    else:
+        rng, grid = np.random.default_rng(0), (pictures.ROWS, pictures.COLUMNS)
+        count, shape = grid[0] * grid[1], (*grid, *dataset.images.shape)
+        real = dataset.images.read(rng.integers(dataset.images.count, size=count), rng)
+        drawn = {"samples.png": [("real", real.reshape(shape))]}
+        if model.can_generate:
+            names = _latent_names(model)
+            fake = model.generate(rng.standard_normal((count, len(names))))
+            drawn["samples.png"].append(("generated", fake.reshape(shape)))
+            drawn["traversals.png"] = list(traversals.traverse(model.generate, names, grid[1]))
+    for name, one in drawn.items():
+        files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
+
+
+def _latent_names(model: Model, matched: list[int] | None = None) -> list[str]:
+    """`matched` is the factor that scoring found for each code, or -1."""
+    names, factors = list(model.code_names), model.data["factor_names"]
+    if not model.method.aligned:
+        found = enumerate(matched or [-1] * len(names))
+        names = [f"code {i} ({factors[k]})" if k >= 0 else f"code {i}" for i, k in found]
+    return names + [f"nuisance {i}" for i in range(len(model.latent_owners) - len(names))]
+
+
+def _add_predictions(record: RunRecord, scores: RunScores) -> None:
+    """A member that diverged or is still waiting has guarantees too, though no scores for them."""
+    names, nuisance = tuple(scores["factors"]), record["data"]["nuisance"]
+    judged = (x["threshold"] for model in scores["models"] if (x := model["guarantees"]))
+    threshold = next(judged, scoring.THRESHOLD)
+    for saved, model in zip(record["members"], scores["models"], strict=False):
+        if model["guarantees"] or model["method"] not in METHODS:
+            continue
+        if promised := scoring.guaranteed(Member.from_json(saved), names, nuisance):
+            checks = [
+                Check(score=kind, factor=i, value=None, untrained=None, reached=None)
+                for kind in PROPERTIES
+                for i in promised[kind]
+            ]
+            model["guarantees"] = {"threshold": threshold, "checks": checks}
+
+
+def _traversals(run: "Run", entry: Entry) -> tuple[list[traversals.Traversal], list[str]]:
+    """The member's generated frames, and what the page should say of any that are missing."""
+    missing = "There are no sliders and no animation."
+    if not entry.sound:
+        why = "diverged" if entry.status == "diverged" else "has no checkpoint yet"
+        return [], [f"{missing} It {why}."]
+    try:
+        model = run.model(entry.id)
+        if isinstance(model.method, HookedMethod) and model.method.show:
+            return [], []  # Its own pictures replace traversals: its prior need not be normal.
+        if not model.can_generate:
+            return [], [f"{missing} The method {entry.fields['method']} learns no generator."]
+        names = _latent_names(model, entry.scores.get("owners"))
+        everything = traversals.traverse(model.generate, names)
+        frames = list(itertools.islice(everything, traversals.MOST_LATENTS))
+        if not all(np.isfinite(one.images).all() for one in frames):
+            raise UserError("Its generator's images are not finite.")
+    except Exception as error:  # A plugin's code may raise anything, and the scores still stand.
+        note = f"{missing} {error if isinstance(error, UserError) else repr(error)}"
+        warn(note)
+        return [], [note]
+    if len(frames) < len(names):
+        return frames, [f"Only the first {len(frames)} of its {len(names)} latents are shown."]
+    return frames, []
+
+
+def _pictures(member: epath.Path, skip: str) -> tuple[dict[str, bytes], list[str]]:
+    """The PNG files of the member's folder, and what the page should say of those left out."""
+    found, notes, room = {}, [], MOST_PICTURE_BYTES
+    for path in sorted(member.glob("*.png")) if member.exists() else ():
+        if path.name == skip:
+            continue
+        if path.stat().length > room:
+            notes.append(f"{path.name} is too large for the page. It is in the member's folder.")
+            continue
+        try:
+            content = path.read_bytes()
+            Image.open(io.BytesIO(content), formats=["PNG"]).verify()
+        except (OSError, SyntaxError, Image.DecompressionBombError):
+            notes.append(f"{path.name} is damaged, and is left out.")
+            continue
+        found[path.name], room = content, room - len(content)
+    return found, notes
