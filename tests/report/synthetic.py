@@ -8,7 +8,7 @@ import numpy as np
 from weak_disentangle import files
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.program import initial_state
-from weak_disentangle.run import scoring
+from weak_disentangle.run import identity, scoring
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.scores.score import score
@@ -24,7 +24,7 @@ def write_run(path, config, overrides=None, *, metrics=METRICS, states=None, poi
     times the losses were logged.
     """
     job, folder = Job.prepare(load_config(config, overrides)), RunFolder(path)
-    folder.write(config.partition(":")[0], job.config, job.data_record, job.members, "no device")
+    identity.write(folder, job, config.partition(":")[0], "no device")
     rng, steps = np.random.default_rng(0), job.config["steps"]
     for n, member in enumerate(job.members):
         state = (states or {}).get(n, "finished")
@@ -37,8 +37,8 @@ def write_run(path, config, overrides=None, *, metrics=METRICS, states=None, poi
         if state != "diverged":
             checks = scoring.check_guarantees(member, job.dataset, scores, curves, 0.95)
             result |= scores | {"guarantees": checks}
-        files.write_json(folder.member(member) / "result.json", result)
-        files.write_json(folder.member(member) / "curves.json", {"format": 1, "points": curves})
+        files.write_json(folder.member(member.id) / "result.json", result)
+        files.write_json(folder.member(member.id) / "curves.json", {"format": 1, "points": curves})
     return job.members
 
 
@@ -46,7 +46,7 @@ def write_weights(path, member, step):
     """A checkpoint of untrained networks, amplified so that they draw noise and not flat grey."""
     state = jax.device_get(initial_state(member.shape, member.values))
     state = jax.tree.map(lambda x: 4 * x if x.ndim > 1 else x, state)
-    Checkpoints(RunFolder(path).member(member)).save(step, state)
+    Checkpoints(RunFolder(path).member(member.id)).save(step, state)
 
 
 def write_data(path, names, size=2):

@@ -111,7 +111,7 @@ def _heatmaps(study: Study, number: int) -> Figure:
 def _summarised(cells: list[list[list[float]]]) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's median, and its interquartile range if it has several members. Else NaN."""
     quartiles = [[np.percentile(x or np.nan, [25, 50, 75]) for x in row] for row in cells]
-    first, median, third = np.moveaxis(np.array(quartiles), -1, 0)
+    first, median, third = np.moveaxis(np.reshape(quartiles, (len(cells), len(cells), 3)), -1, 0)
     several = [[len(x) > 1 for x in row] for row in cells]
     return median, np.where(several, third - first, np.nan)
 

@@ -3,7 +3,6 @@
 import concurrent.futures
 import io
 import itertools
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.hooks import HookedMethod
+from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import METHODS
 from weak_disentangle.report import build, curves, guarantees, pictures, traversals
 from weak_disentangle.report.choice import choose
@@ -58,12 +57,10 @@ def report(run: "Run", member: str | None = None) -> Report:
     return Report(epath.Path(folder.name) / "report.html", headline, entry.id, figures)
 
 
-def save_pictures(
-    model: Model, dataset: Dataset, inputs: Mapping[str, object], folder: epath.Path
-) -> None:
+def save_pictures(model: Model, dataset: Dataset, inputs: Inputs, folder: epath.Path) -> None:
     """Real beside generated images, and traversals, or else the method's own pictures."""
-    if isinstance(model.method, HookedMethod) and model.method.show:
-        drawn = model.method.show(model, dataset, inputs)
+    if own := hooks_of(model.method).show:
+        drawn = own(model, dataset, inputs)
     else:
         rng, grid = np.random.default_rng(0), (pictures.ROWS, pictures.COLUMNS)
         count, shape = grid[0] * grid[1], (*grid, *dataset.images.shape)
@@ -112,7 +109,7 @@ def _traversals(run: "Run", entry: Entry) -> tuple[list[traversals.Traversal], l
         return [], [f"{missing} It {why}."]
     try:
         model = run.model(entry.id)
-        if isinstance(model.method, HookedMethod) and model.method.show:
+        if hooks_of(model.method).show:
             return [], []  # Its own pictures replace traversals: its prior need not be normal.
         if not model.can_generate:
             return [], [f"{missing} The method {entry.fields['method']} learns no generator."]
