@@ -8,7 +8,7 @@ from weak_disentangle.report.study import Entry, Study, defined
 
 def choose(study: Study, asked: str | None, selection: Any) -> tuple[Entry, str]:
     """The member, and why it. `selection` is whatever selection.json holds, if anything."""
-    entries = {entry.id: entry for entry in study.entries}
+    entries = {entry.id: entry for entry in (*study.entries, *study.repeats)}
     if asked is not None:
         if asked not in entries:
             raise unknown("member", asked, entries)

@@ -10,25 +10,12 @@ from matplotlib.axes import Axes
 
 from weak_disentangle.report import drawing
 from weak_disentangle.report.drawing import MARKS, MOST_PANELS, SPREAD, Figure, short
-from weak_disentangle.report.records import PROPERTIES
-from weak_disentangle.report.study import FULL, Entry, Study, defined, describe, group
+from weak_disentangle.report.records import PROPERTIES, title_of
+from weak_disentangle.report.study import FULL, Entry, Study, defined, group
 
 Measures = Mapping[str, Callable[[Entry], float | None]]
 Groups = dict[str, list[Entry]]
 
-TITLES = {
-    "beta_vae": "BetaVAE score",
-    "factor_vae": "FactorVAE score",
-    "mig": "Mutual information gap",
-    "dci_disentanglement": "DCI disentanglement",
-    "dci_completeness": "DCI completeness",
-    "dci_informativeness": "DCI informativeness",
-    "sap": "SAP",
-    "irs": "IRS",
-    "infom": "InfoM",
-    "infoc": "InfoC",
-    "infoe": "InfoE",
-}
 PAPER_METRICS = ("beta_vae", "factor_vae", "mig", "dci_disentanglement", "modularity", "sap")
 _MOST_GROUPS, _MOST_METRICS = 40, 16
 
@@ -58,10 +45,6 @@ def full_groups(study: Study) -> Groups:
     groups = {kind: [e for e in study.sound if e.full == kind] for kind in FULL}
     groups = {kind: entries for kind, entries in groups.items() if entries}
     return groups if len(groups) > 1 and len(study.names) > 1 else {}
-
-
-def title_of(metric: str) -> str:
-    return TITLES.get(metric, metric[:1].upper() + metric[1:].replace("_", " "))
 
 
 def sweep(study: Study) -> Figure | None:
@@ -100,7 +83,7 @@ def _sweep_groups(study: Study) -> tuple[Groups, str]:
 
     def label(entry: Entry) -> str:
         supervision = entry.supervision.describe(study.names) if several else ""
-        return ", ".join(filter(None, [describe(entry, study.varying), supervision])) or "all seeds"
+        return ", ".join(filter(None, [entry.describe(study.varying), supervision])) or "all seeds"
 
     groups = group(study.sound, label)
     if len(groups) <= _MOST_GROUPS or not study.varying:
@@ -108,7 +91,7 @@ def _sweep_groups(study: Study) -> tuple[Groups, str]:
     margins: Groups = {}
     for name in study.varying:
         having = [entry for entry in study.sound if name in entry.fields]
-        margins |= group(having, partial(describe, settings=[name]))
+        margins |= group(having, partial(Entry.describe, settings=[name]))
     return margins, "A row holds all members with that setting, whatever their others."
 
 

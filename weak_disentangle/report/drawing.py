@@ -90,7 +90,7 @@ class Rendered:
 
 
 def render(figure: Figure) -> Rendered:
-    with _style():
+    with style():
         sheet = matplotlib.figure.Figure(dpi=DPI)
         canvas = FigureCanvasAgg(sheet)
         cells, legend = _lay_out(sheet, figure)
@@ -139,11 +139,11 @@ def _pixels(left: float, top: float, right: float, bottom: float) -> Box:
 
 
 @contextlib.contextmanager
-def _style() -> Iterator[None]:
+def style() -> Iterator[None]:
     """Our style, whatever matplotlibrc says, and one warning for all that the fonts lack."""
     installed = {font.name for font in font_manager.fontManager.ttflist}
-    style = _STYLE | {"font.family": ["DejaVu Sans", *(f for f in _WIDER_FONTS if f in installed)]}
-    with matplotlib.style.context(style, True), warnings.catch_warnings(record=True) as caught:
+    ours = _STYLE | {"font.family": ["DejaVu Sans", *(f for f in _WIDER_FONTS if f in installed)]}
+    with matplotlib.style.context(ours, True), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield
     if any("missing from" in str(warning.message) for warning in caught):

@@ -12,10 +12,11 @@ from PIL import Image
 from scipy import special
 
 from weak_disentangle import __version__
-from weak_disentangle.report import beside, comparisons, guarantees, pictures, traversals
+from weak_disentangle.report import beside, guarantees, pictures, traversals
 from weak_disentangle.report.drawing import DPI, Rendered
-from weak_disentangle.report.records import Setting
+from weak_disentangle.report.records import Setting, title_of
 from weak_disentangle.report.study import Entry, Study, setting
+from weak_disentangle.scores.display import data_uri, number
 
 _ZOOM = 112 / DPI  # Screen pixels to a figure's.
 _SLIDER_BYTES, _TRAVERSAL_BYTES = 2_000_000, 1_200_000  # For all latents together.
@@ -50,8 +51,8 @@ def render(
         lstrip_blocks=True,
     )
     style, script = (environment.get_template(f"page.{x}").render() for x in ("css", "js"))
-    environment.filters |= {"number": _number, "metric": comparisons.title_of, "status": _status}
-    environment.filters |= {"uri": _uri, "plot": _plot, "photograph": _photograph}
+    environment.filters |= {"number": number, "metric": title_of, "status": _status}
+    environment.filters |= {"uri": data_uri, "plot": _plot, "photograph": _photograph}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     room = _SLIDER_BYTES // max(1, len(chosen.traversals))
     grids = [(name, pictures.mosaic(pictures.to_rgb(x))) for name, x in chosen.traversals]
@@ -89,7 +90,7 @@ def _columns(study: Study) -> dict[str, Column]:
     """Those of the table of members, after its id and status."""
 
     def score(measure: Callable[[Entry], float | None], entry: Entry) -> tuple[str, Setting]:
-        return _number(measure(entry)), measure(entry)
+        return number(measure(entry)), measure(entry)
 
     def field(name: str, entry: Entry) -> tuple[str, Setting]:
         value = entry.fields.get(name, "")
@@ -110,30 +111,22 @@ def _columns(study: Study) -> dict[str, Column]:
     return columns | {name: partial(field, name) for name in ("seed", *study.varying)}
 
 
-def _number(value: float | None, digits: int = 3) -> str:
-    return "" if value is None else f"{value:z.{digits}f}"
-
-
 def _plot(image: Image.Image) -> str:
     """With 256 colours, at a third of the bytes. The files in figures/ keep every colour."""
     few = image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
-    return _uri(pictures.encoded(few, "PNG"))
+    return data_uri(pictures.encoded(few, "PNG"))
 
 
 def _photograph(image: Image.Image, room: int) -> str:
     """Lossless if that fits in `room` bytes, and else the best JPEG that does."""
     if len(content := pictures.encoded(image, "PNG")) <= room:
-        return _uri(content)
+        return data_uri(content)
     for quality in (92, 80, 60, 40, 20, 8):
         subsampling = "4:4:4" if quality > 70 else "4:2:0"
         content = pictures.encoded(image, "JPEG", quality=quality, subsampling=subsampling)
         if len(content) <= room:
             break
-    return _uri(content, "jpeg")
-
-
-def _uri(content: bytes, form: str = "png") -> str:
-    return f"data:image/{form};base64,{base64.b64encode(content).decode()}"
+    return data_uri(content, "jpeg")
 
 
 def _hash(text: str) -> str:

@@ -7,6 +7,19 @@ from weak_disentangle.scores.score import Score
 Setting = str | int | float | bool | None  # The value of a config field.
 Property = Literal["consistency", "restrictiveness"]
 PROPERTIES: tuple[Property, ...] = ("consistency", "restrictiveness")
+_TITLES = {
+    "beta_vae": "BetaVAE score",
+    "factor_vae": "FactorVAE score",
+    "mig": "MIG",
+    "dci_disentanglement": "DCI disentanglement",
+    "dci_completeness": "DCI completeness",
+    "dci_informativeness": "DCI informativeness",
+    "sap": "SAP",
+    "irs": "IRS",
+    "infom": "InfoM",
+    "infoc": "InfoC",
+    "infoe": "InfoE",
+}
 
 
 class DataRecord(TypedDict):
@@ -73,3 +86,13 @@ class RunScores(TypedDict):
     format: int
     factors: list[str]
     models: list[MemberScores]
+
+
+def title_of(metric: str) -> str:
+    """For a heading: "mig" is "MIG", and "consistency.size" is "Consistency of size"."""
+    name, _, factor = metric.partition(".")
+    if name.startswith("discrete_"):
+        title = f"{title_of(name.removeprefix('discrete_'))}, discrete"
+    else:
+        title = _TITLES.get(name, name[:1].upper() + name[1:].replace("_", " "))
+    return f"{title} of {factor}" if factor else title

@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from weak_disentangle.report import records
@@ -50,6 +51,9 @@ class Entry:
     def metric(self, name: str) -> float | None:
         return self.scores["metrics"][name]["value"] if name in self.scores["metrics"] else None
 
+    def describe(self, settings: Sequence[str]) -> str:
+        return describe(self.fields, settings)
+
     @property
     def checks(self) -> list[Check]:
         return self.scores["guarantees"]["checks"] if self.scores["guarantees"] else []
@@ -88,6 +92,8 @@ class Entry:
 class Study:
     record: records.RunRecord
     entries: list[Entry]
+    # Members with the very config of an entry: a sweep set an option that their method ignores.
+    repeats: Sequence[Entry] = ()
 
     @classmethod
     def of(cls, record: records.RunRecord, scores: records.RunScores) -> "Study":
@@ -98,7 +104,11 @@ class Study:
             name, status, step = model["id"], model["status"], model["step"]
             return Entry(name, status, step, fields[name], Supervision(*sets), model)
 
-        return cls(record, [entry(model) for model in scores["models"] if model["id"] in fields])
+        everyone = [entry(model) for model in scores["models"] if model["id"] in fields]
+        alike = group(everyone, lambda one: json.dumps(one.fields, sort_keys=True))
+        entries = [max(same, key=lambda one: one.step) for same in alike.values()]
+        kept = set(entries)
+        return cls(record, entries, [one for one in everyone if one not in kept])
 
     @property
     def names(self) -> list[str]:
@@ -142,22 +152,22 @@ class Study:
     def variants(self) -> dict[str, "Study"]:
         """The members, split by the settings that the paper's figures must not pool."""
         names = [name for name in self.varying if name not in GRID]
-        groups = group(self.entries, lambda entry: describe(entry, names))
+        groups = group(self.entries, lambda entry: entry.describe(names))
         return {label: Study(self.record, entries) for label, entries in groups.items()}
 
     def supervised(self, kind: str, factor: int) -> list[Entry]:
         return [entry for entry in self.sound if entry.single == (kind, factor)]
 
 
-def describe(entry: Entry, settings: Sequence[str]) -> str:
+def describe(fields: Mapping[str, Setting], settings: Sequence[str]) -> str:
     """Such as "guided, budget=100". A method's options apply to its own members only."""
     short = [name.partition(".")[2] or name for name in settings]
     words = []
     for name, brief in zip(settings, short, strict=True):
-        if name in entry.fields:
+        if name in fields:
             plain = name.startswith(("model.", "optimizer.", "supervision."))
             label = brief if plain and short.count(brief) == 1 else name
-            value = setting(entry.fields[name])
+            value = setting(fields[name])
             value = "unlimited" if (name, value) == ("supervision.budget", "0") else value
             words.append(value if name == "method" else f"{label}={value}")
     return ", ".join(words)

@@ -48,7 +48,7 @@ def report(run: "Run", member: str | None = None) -> Report:
     if entry.status == "running" and not saved:
         notes.append("Its samples, beside real images, appear here once it has finished.")
     with concurrent.futures.ThreadPoolExecutor(16 if files.is_remote(folder.path) else 1) as pool:
-        ids = [one.id for one in study.entries]
+        ids = [one.id for one in (*study.entries, *study.repeats)]
         found = pool.map(lambda name: curves.series(read_curves(folder.member(name))), ids)
         series = dict(zip(ids, found, strict=True))
     chosen = Chosen(entry, why, saved, frames, notes + unshown)
