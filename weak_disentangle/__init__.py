@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the calculus and the scores start without JAX.
 _HOMES = {
     "train": "api",
+    "train_study": "api",
     "load": "api",
     "batches": "api",
     "Run": "run.saved",

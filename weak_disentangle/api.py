@@ -1,7 +1,7 @@
 """Train and load: what notebooks call."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError
+from weak_disentangle.run import study
 from weak_disentangle.run.batches import iterate
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.identity import default_workdir
@@ -39,7 +40,30 @@ def train(
     Returns:
       The finished run.
     """
-    return run_training(config, overrides, workdir, quiet=quiet)
+    return run_training(_config(config, overrides), _name(config), workdir, quiet=quiet)
+
+
+def train_study(
+    config: str | ConfigDict,
+    data: Sequence[Path],
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    workdir: Path | None = None,
+    quiet: bool = False,
+) -> list[Run]:
+    """Trains one config on several data sets, each in a run folder below `workdir`.
+
+    Args:
+      config, overrides, quiet: as `train` takes them.
+      data: the data sets, each as `config.data` takes it.
+      workdir: the study's folder, which `compare` reads. By default one under runs/.
+
+    Returns:
+      A run for each data set.
+    """
+    sources = [str(data)] if isinstance(data, str) else list(map(str, data))
+    planned = study.plan(_config(config, overrides), sources, _name(config), workdir)
+    return [run_training(one, _name(config), folder, quiet=quiet) for one, folder in planned]
 
 
 def load(
@@ -82,8 +106,8 @@ def batches(
 
 
 def run_training(
-    config: str | ConfigDict,
-    overrides: Mapping[str, Any] | None,
+    config: ConfigDict,
+    name: str,
     workdir: Path | None,
     *,
     quiet: bool = False,
@@ -91,11 +115,14 @@ def run_training(
     owns_process: bool = False,
 ) -> Run:
     """`train`, with what only a command may ask for."""
-    job = Job.prepare(_config(config, overrides))
-    name = config_name(config) if isinstance(config, str) else "run"
+    job = Job.prepare(config)
     folder = RunFolder(workdir or default_workdir(name, job))
     Training(job, folder, name, cluster, quiet, owns_process).run()
     return Run(folder, loaded=(job.dataset, job.inputs))
+
+
+def _name(config: str | ConfigDict) -> str:
+    return config_name(config) if isinstance(config, str) else "run"
 
 
 def _config(config: str | ConfigDict, overrides: Mapping[str, Any] | None) -> ConfigDict:

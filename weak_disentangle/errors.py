@@ -20,6 +20,10 @@ def warn(message: str) -> None:
 def unknown(what: str, name: object, valid: Iterable[str]) -> UserError:
     """The error for a name that is not among `valid`, with the nearest one as a hint."""
     choices = list(valid)
-    nearest = difflib.get_close_matches(str(name), choices, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = suggestion(name, choices)
     return UserError(f"Unknown {what} {name!r}.{hint} Valid: {', '.join(choices)}.")
+
+
+def suggestion(name: object, valid: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(str(name), list(valid), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

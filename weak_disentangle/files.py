@@ -6,6 +6,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Sequence
@@ -125,6 +126,9 @@ def write_csv(
 
 
 def inert(cell: object) -> object:
-    """`cell`, behind an apostrophe if a spreadsheet would take it for a formula."""
-    starts_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    """`cell`, behind an apostrophe if a spreadsheet would take it for a formula.
+
+    The reader drops one apostrophe there, so a cell that has its own gets one more.
+    """
+    starts_formula = isinstance(cell, str) and re.match(r"'*[=+\-@\t\r]", cell)
     return f"'{cell}" if starts_formula else cell

@@ -11,10 +11,14 @@ from weak_disentangle.run.dry_run import count
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    parser.add_argument("--out", default="codes.csv", help="the CSV to write (%(default)s)")
+    add = parser.add_argument
+    add("--out", default="codes.csv", help="the CSV to write (%(default)s)")
+    add("--uncertainty", action="store_true", help="add each code's standard deviation (probe)")
+    add("--discrete", action="store_true", help="write the codes' discrete form (direct)")
 
 
 def run(args: argparse.Namespace) -> None:
     model = options.load_model(args)
-    images = model.write_codes(args.images, args.out, overwrite=args.overwrite)
+    chosen = {name: getattr(args, name) for name in ("discrete", "uncertainty", "overwrite")}
+    images = model.write_codes(args.images, args.out, **chosen)
     print(f"Wrote {args.out}: {count(images, 'image')}, encoded by {model.id}.")

@@ -11,7 +11,7 @@ from absl import app, flags, logging
 from absl.flags import argparse_flags
 
 from weak_disentangle import __version__
-from weak_disentangle.errors import Notice, UserError, unknown
+from weak_disentangle.errors import Notice, UserError, unknown, warn
 
 COMMANDS = {
     "train": "train a model or a sweep, then score and show it",
@@ -56,12 +56,35 @@ def main(argv: Sequence[str]) -> int:
             return 128 + getattr(stop, "signal", 2)
 
 
+class _Store(argparse.Action):
+    """argparse keeps the last of a repeated flag, in silence."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        args: argparse.Namespace,
+        value: Any,
+        flag: Any = None,
+    ) -> None:
+        if vars(self).setdefault("first", value) != value:
+            if self.dest == "workdir":
+                raise UserError(f"--workdir is given twice: {vars(self)['first']} and {value}.")
+            warn(f"{flag} is given twice. The last one counts: {value}.")
+        setattr(args, self.dest, value)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.register("action", None, _Store)
+
+
 def _dispatch(name: str, arguments: Sequence[str]) -> int:
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     # Only the chosen command is imported: several must start without JAX.
     command = importlib.import_module(f"{__package__}.{name.replace('-', '_')}")
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"weak-disentangle {name}",
         description=command.__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,

@@ -2,10 +2,12 @@
 
 import shlex
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from etils import epath
 from rich.console import RenderableType
+from rich.padding import Padding
 from rich.table import Table
 
 from weak_disentangle import files
@@ -24,11 +26,40 @@ def show(scores: RunScores, workdir: str, as_json: bool, only: Sequence[str] | N
     if len(models) > _MOST_IN_FULL:
         console.print(_sweep_table(models))
     for model in models if len(models) <= _MOST_IN_FULL else ():
+        if verdict := model.get("verdict"):
+            for line in _in_plain_words(verdict):
+                console.print(line)
+            continue
         console.print(f"\n{model['id']}: {model['status']} at step {model['step']:,}", style="bold")
         if model["status"] != "diverged":
             for part in _in_full(model, scores["factors"]):
                 console.print(part)
     print("\n" + "\n".join(_where(models, workdir)))
+
+
+def show_study(runs: Mapping[str, RunScores], as_json: bool) -> None:
+    """`runs` are by folder, all in the study's."""
+    if as_json:
+        print(files.to_json({"runs": [{"workdir": at, **scores} for at, scores in runs.items()]}))
+        return
+    console = tables.console()
+    for workdir, scores in runs.items():
+        console.print(tables.plain(workdir, "bold"), _sweep_table(scores["models"]), "")
+    study = str(epath.Path(next(iter(runs))).parent)
+    print(f"Next:     weak-disentangle compare {shlex.quote(study)}")
+
+
+def _in_plain_words(verdict: Mapping[str, Any]) -> Iterator[RenderableType]:
+    yield ""
+    yield tables.plain(verdict["summary"], "bold")
+    for factor in verdict["factors"]:
+        yield ""
+        yield tables.plain(factor["headline"])
+        for sentence in factor["sentences"]:
+            yield Padding(tables.plain(sentence), (0, 0, 0, 2), expand=False)
+    for duplicate in verdict["duplicates"]:
+        yield ""
+        yield tables.plain(duplicate["sentence"])
 
 
 def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:

@@ -3,6 +3,7 @@
   weak-disentangle train --config=rank:factor=3
   weak-disentangle train --config=change:factor=all,preset=standard --config.seeds=4
   weak-disentangle train --config=mixed --config.data=pairs.csv --config.method=guided
+  weak-disentangle train --config=full --sweep=data=dsprites,cars3d --workdir=runs/full
 
 --config.FIELD=VALUE sets any field of the config; --dry_run shows what would be trained.
 """
@@ -15,9 +16,10 @@ from typing import Any
 from weak_disentangle import api
 from weak_disentangle.cli import options, summary
 from weak_disentangle.engine.hosts import Cluster
-from weak_disentangle.errors import UserError
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.run import study
 from weak_disentangle.run.dry_run import describe_plan
-from weak_disentangle.settings.loading import load_config
+from weak_disentangle.settings.loading import config_name, load_config
 from weak_disentangle.settings.sweeps import product
 
 
@@ -45,23 +47,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     options.load_plugins(args)
     overrides = _overrides(args.overrides)
-    if args.sweep:
-        axes = dict(_axis(text) for text in args.sweep)
+    axes = _axes(args.sweep)
+    sources, name, cluster = axes.pop("data", None), config_name(args.config), _cluster(args)
+    if axes:
         overrides["sweep"] = product(load_config(args.config).sweep, axes)
-    if args.dry_run:
-        for line in describe_plan(load_config(args.config, overrides)):
-            print(line)
-        return 0
-    finished = api.run_training(
-        args.config, overrides, args.workdir, cluster=_cluster(args), owns_process=True
+    config = load_config(args.config, overrides)
+    if sources and (cluster or "data" in overrides):
+        other = "several hosts" if cluster else "--config.data"
+        raise UserError(f"--sweep=data=... does not go with {other}. Make a run for each data set.")
+    planned = (
+        study.plan(config, sources, name, args.workdir) if sources else [(config, args.workdir)]
     )
-    scores = finished.scores
-    summary.show(scores, finished.workdir, args.json)
-    return int(all(model["status"] == "diverged" for model in scores["models"]))
+    if args.dry_run:
+        for one, _ in planned:
+            print(*([f"{one.data}:"] if sources else []), *describe_plan(one), sep="\n")
+        return 0
+    runs = [
+        api.run_training(one, name, at, cluster=cluster, owns_process=True) for one, at in planned
+    ]
+    scores = {finished.workdir: finished.scores for finished in runs}
+    if sources:
+        summary.show_study(scores, args.json)
+    else:
+        summary.show(scores[runs[0].workdir], runs[0].workdir, args.json)
+    return int(all(m["status"] == "diverged" for one in scores.values() for m in one["models"]))
 
 
 def _overrides(arguments: Sequence[str]) -> dict[str, Any]:
-    overrides, rest = {}, list(arguments)
+    overrides: dict[str, str] = {}
+    rest = list(arguments)
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
         if not flag.startswith("--config."):
@@ -71,15 +85,24 @@ def _overrides(arguments: Sequence[str]) -> dict[str, Any]:
             )
         if not equals:  # As in `--config.steps 100`, or a bare `--config.model.extra_dense`.
             value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
-        overrides[flag.removeprefix("--config.")] = value
+        field = flag.removeprefix("--config.")
+        if overrides.get(field, value) != value:
+            warn(f"{flag} is given twice. The last one counts: {value}.")
+        overrides[field] = value
     return overrides
 
 
-def _axis(text: str) -> tuple[str, list[str]]:
-    field, _, values = text.partition("=")
-    if not values:
-        raise UserError(f"Cannot read --sweep={text}. Write --sweep=model.width=1,2.")
-    return field.strip().removeprefix("config."), [value.strip() for value in values.split(",")]
+def _axes(sweeps: Sequence[str]) -> dict[str, list[str]]:
+    axes = {}
+    for text in sweeps:
+        field, _, values = text.partition("=")
+        field = field.strip().removeprefix("config.")
+        if not values:
+            raise UserError(f"Cannot read --sweep={text}. Write --sweep=model.width=1,2.")
+        if field in axes:
+            raise UserError(f"--sweep names {field} twice. Join its values: --sweep={field}=A,B.")
+        axes[field] = [value.strip() for value in values.split(",")]
+    return axes
 
 
 def _cluster(args: argparse.Namespace) -> Cluster | None:

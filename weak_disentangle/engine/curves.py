@@ -4,7 +4,7 @@ import io
 import math
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from etils import epath
@@ -13,8 +13,13 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from weak_disentangle import files
 
-Point = dict[str, Any]  # {"step": 100, "time": ..., "values": {"loss/generator": 0.7, ...}}
 _EVENTS = "events.out.tfevents."
+
+
+class Point(TypedDict):
+    step: int
+    time: float
+    values: dict[str, float]  # Such as {"loss/generator": 0.7}.
 
 
 class Curves:

@@ -17,11 +17,11 @@ from weak_disentangle.supervision.pools import build_pools
 from weak_disentangle.supervision.sampler import Sampler
 
 
-def should_stream(plate_bytes: int, setting: bool | None) -> bool:
+def should_stream(image_bytes: int, setting: bool | None) -> bool:
     if setting is not None:
         return setting
     # On a CPU the page cache already holds the images, so a second, private copy gains little.
-    return plate_bytes > (2**29 if runtime.on_cpu() else runtime.device_memory() // 2)
+    return image_bytes > (2**29 if runtime.on_cpu() else runtime.device_memory() // 2)
 
 
 class Feed:
@@ -42,12 +42,12 @@ class Feed:
 
     @property
     def streams(self) -> bool:
-        return should_stream(self.dataset.images.plates.nbytes, self._stream)
+        return should_stream(self.dataset.inputs.stored.nbytes, self._stream)
 
     @property
     def shared(self) -> Shared:
-        plates = None if self.streams else np.asarray(self.dataset.images.plates)
-        return Shared(self.pools, plates, self._inputs)
+        stored = None if self.streams else np.asarray(self.dataset.inputs.stored)
+        return Shared(self.pools, stored, self._inputs)
 
     def shared_on(self, layout: Layout) -> Shared:
         if layout.devices not in self._placed:
@@ -65,10 +65,10 @@ class Feed:
         precision = runtime.precision(shape["precision"])
         return Program(shape, self.sampler(shape), precision, block=10 if self.streams else 100)
 
-    def plates(
+    def stored(
         self, program: Program, layout: Layout, members: Sequence[Member]
     ) -> Callable[[int], Any]:
-        """step -> the plates of that step's block, or None if the devices hold them all."""
+        """step -> the stored images of that step's block, or None if the devices hold them all."""
         if not self.streams:
             return lambda step: None
         lanes, pools = [self.lane(member) for member in members], jax.device_put(self.pools)
@@ -78,7 +78,7 @@ class Feed:
             steps = np.arange(program.block, dtype=np.int32) + block * program.block
             rows = jax.device_get([rows_at(lane, pools, steps) for lane in lanes])
             return layout.scatter(
-                [program.sampler.fetch(self.dataset.images.plates, r) for r in rows]
+                [program.sampler.fetch(self.dataset.inputs.stored, r) for r in rows]
             )
 
         ahead = prefetched(read)

@@ -16,6 +16,7 @@ from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program
+from weak_disentangle.methods.base import State
 
 _SECONDS_PER_CALL = 3.0  # How long a signal may have to wait.
 _BLOWN_UP = 1e12  # No sound loss comes near this.
@@ -27,10 +28,15 @@ class Trainee:
 
     member: Member
     step: int
-    state: Any
+    state: State
     checkpoints: Checkpoints
     curves: Curves
     diverged: bool = False
+    stopped: bool = False  # Early, by the observer.
+
+    @property
+    def live(self) -> bool:
+        return not self.diverged and not self.stopped
 
 
 class Observer(Protocol):
@@ -59,16 +65,16 @@ class Loop:
         members = [trainee.member for trainee in self.trainees]
         lanes = self.layout.scatter([self.feed.lane(member) for member in members])
         shared = self.feed.shared_on(self.layout)
-        plates = self.feed.plates(self.program, self.layout, members)
+        stored = self.feed.stored(self.program, self.layout, members)
         compiled = self.program.on(self.layout)
 
-        def call(state: Any, start: int, stop: int) -> tuple[Any, Any]:
-            return compiled(state, lanes, shared, np.int32(start), np.int32(stop), plates(start))
+        def call(state: State, start: int, stop: int) -> tuple[Any, Any]:
+            return compiled(state, lanes, shared, np.int32(start), np.int32(stop), stored(start))
 
         with self.observer.compiling():  # A call of no steps.
             start = min(trainee.step for trainee in self.trainees)
             jax.block_until_ready(call(self._states(), start, start))
-        while live := [t for t in self.trainees if not t.diverged and t.step < steps]:
+        while live := [t for t in self.trainees if t.live and t.step < steps]:
             # After a kill in mid-save some members are ahead. They wait for the others.
             start = min(t.step for t in live)
             ahead = [t.step for t in live if t.step > start]
@@ -98,10 +104,11 @@ class Loop:
             losses = self.layout.gather(losses, len(self.trainees))
             seconds = time.perf_counter() - began
             self._per_call = max(1, int(_SECONDS_PER_CALL * (end - step) / seconds))
+            before = sum(trainee.step for trainee in moving)
             for place, trainee in places.items():
                 ran = {k: v[step % block :][: end - step] for k, v in losses[place].items()}
                 self._note(trainee, end, ran)
-            self.observer.advanced((end - step) * len(moving), seconds)
+            self.observer.advanced(sum(trainee.step for trainee in moving) - before, seconds)
             step = end
         states = self.layout.gather(state, len(self.trainees))
         for place, trainee in places.items():
@@ -120,7 +127,7 @@ class Loop:
             trainee.curves.add_losses(step, losses, self.log_every)
 
 
-def _save(trainee: Trainee, state: Any) -> None:
+def _save(trainee: Trainee, state: State) -> None:
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
         trainee.diverged = True
     if not trainee.diverged:  # A diverged member keeps its last sound checkpoint.

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Var
+from jax.extend.core import Jaxpr, Var
 
 from weak_disentangle.engine import runtime
-from weak_disentangle.engine.members import Member
+from weak_disentangle.engine.members import Member, Shape
 from weak_disentangle.engine.program import state_template, take_step
 from weak_disentangle.supervision.draws import SIDES, Draw
 
+MARGIN = 1.5
+_TRACED: dict[Shape, tuple[int, int]] = {}  # The bytes of the state, and of a step's live arrays.
 _MOST_LANES = 64
 # A CPU gains nothing from more lanes, and a step must stay short for Ctrl-C to be quick.
 _MOST_CPU_LANES, _MOST_CPU_BYTES = 4, 2**31
@@ -24,25 +26,33 @@ class Footprint(NamedTuple):
 
 def footprint(member: Member, streams: bool) -> Footprint:
     """The peak of the traced step's live arrays, with room for the copies that XLA adds."""
-    shape, task, size = member.shape, member.task, member.shape["batch_size"]
-    state = state_template(member)
-    precision = runtime.precision(shape["precision"])
-    images = {kind: (SIDES[kind], size, *task.image_shape) for kind in task.kinds}
+    shape, task = member.shape, member.task
+    if shape not in _TRACED:
+        learner = shape.learner(member.values, runtime.precision(shape["precision"]))
+        state = state_template(member)
+        step = jax.make_jaxpr(
+            lambda s: take_step(learner, s, blank_batch(member), jax.random.key(0))
+        )
+        _TRACED[shape] = sum(map(_bytes, jax.tree.leaves(state))), _peak(step(state).jaxpr)
+    held, working = _TRACED[shape]
+    images = shape["batch_size"] * sum(SIDES[kind] for kind in task.kinds)
+    streamed = 2 * 10 * images * math.prod(task.image_shape) if streams else 0  # Two blocks.
+    return Footprint(held, held + streamed + int(MARGIN * working))
 
-    def step(state: Any) -> Any:
-        y, mask = jnp.zeros((size, task.factors)), jnp.zeros((size, task.factors + 1), bool)
-        batch: dict[str, Any] = {
-            kind: Draw(jnp.zeros(x), mask, y, y > 0, jnp.zeros(size, int))
-            for kind, x in images.items()
-        }
-        if task.inputs:
-            batch["inputs"] = {name: jnp.zeros(dims) for name, dims in task.inputs}
-        return take_step(shape.learner(member.values, precision), state, batch, jax.random.key(0))
 
-    held = sum(map(_bytes, jax.tree.leaves(state)))
-    streamed = 2 * 10 * sum(map(math.prod, images.values())) if streams else 0  # Two blocks.
-    working = _peak(jax.make_jaxpr(step)(state).jaxpr)
-    return Footprint(held, held + streamed + int(1.5 * working))
+def blank_batch(member: Member) -> dict[str, Any]:
+    """Zeros in the shapes of the member's batches, to trace its step with."""
+    task, size = member.task, member.shape["batch_size"]
+    y, mask = jnp.zeros((size, task.factors)), jnp.zeros((size, task.factors + 1), bool)
+    batch: dict[str, Any] = {
+        kind: Draw(
+            jnp.zeros((SIDES[kind], size, *task.image_shape)), mask, y, y > 0, jnp.zeros(size, int)
+        )
+        for kind in task.kinds
+    }
+    if task.inputs:
+        batch["inputs"] = {name: jnp.zeros(dims) for name, dims in task.inputs}
+    return batch
 
 
 def most_lanes(peak: int, data_bytes: int) -> int:
@@ -53,7 +63,7 @@ def most_lanes(peak: int, data_bytes: int) -> int:
     return max(1, min(_MOST_LANES, int(room // peak)))
 
 
-def _peak(jaxpr: Any) -> int:
+def _peak(jaxpr: Jaxpr) -> int:
     last_use = {v: i for i, eqn in enumerate(jaxpr.eqns) for v in eqn.invars if isinstance(v, Var)}
     last_use |= {v: len(jaxpr.eqns) for v in jaxpr.outvars if isinstance(v, Var)}
     freed = [0] * (len(jaxpr.eqns) + 1)

@@ -23,7 +23,7 @@ class Shared(NamedTuple):
     """What every member reads."""
 
     pools: Pools
-    plates: Any  # (M, H, W, P) uint8, or None if images stream from the host.
+    stored: Any  # (M, H, W, P) uint8, or None if images stream from the host.
     inputs: dict[str, Any]
 
 
@@ -62,9 +62,9 @@ def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: chex.Numeric) ->
 
 
 def draw_images(
-    sampler: Sampler, lane: Lane, rows: Batch, plates: Any, step: chex.Numeric
+    sampler: Sampler, lane: Lane, rows: Batch, stored: Any, step: chex.Numeric
 ) -> Batch:
-    return sampler.finish(rows, plates, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
+    return sampler.finish(rows, stored, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
 
 
 def take_step(learner: Learner, state: State, batch: Any, key: jax.Array) -> tuple[State, Losses]:
@@ -87,12 +87,12 @@ class Program:
         """One step of one member. Jitted, so that it is traced once for all its uses."""
 
         def step(
-            state: State, lane: Lane, shared: Shared, t: chex.Numeric, plates: Any
+            state: State, lane: Lane, shared: Shared, t: chex.Numeric, stored: Any
         ) -> tuple[State, Losses]:
             rows = draw_rows(self.sampler, lane, shared.pools, t)
-            if plates is None:
-                plates = self.sampler.fetch(shared.plates, rows)
-            batch: dict[str, Any] = draw_images(self.sampler, lane, rows, plates, t)
+            if stored is None:
+                stored = self.sampler.fetch(shared.stored, rows)
+            batch: dict[str, Any] = draw_images(self.sampler, lane, rows, stored, t)
             if shared.inputs:
                 batch["inputs"] = shared.inputs
             key = jax.random.fold_in(_stream(lane.values, _METHOD), t)
@@ -101,7 +101,7 @@ class Program:
         return jax.jit(step)
 
     def on(self, layout: Layout) -> Callable:
-        """(state, lanes, shared, start, stop, plates) -> state, losses (devices, lanes, block).
+        """(state, lanes, shared, start, stop, stored) -> state, losses (devices, lanes, block).
 
         It runs steps start <= t < stop, which lie in one block. The scan passes over the rest of
         the block, so a call can be sized by time with no new compile and no change in results.
@@ -117,11 +117,11 @@ class Program:
             streamed: Any,
         ) -> tuple[State, Losses]:
             def body(state: State, t: jax.Array) -> tuple[State, Losses]:
-                plates = jax.tree.map(lambda x: x[:, t % self.block], streamed)
-                _, losses = jax.eval_shape(step, state, lanes, shared, t, plates)
+                stored = jax.tree.map(lambda x: x[:, t % self.block], streamed)
+                _, losses = jax.eval_shape(step, state, lanes, shared, t, stored)
                 return jax.lax.cond(
                     (start <= t) & (t < stop),
-                    lambda state: step(state, lanes, shared, t, plates),
+                    lambda state: step(state, lanes, shared, t, stored),
                     lambda state: (state, jax.tree.map(jnp.zeros_like, losses)),
                     state,
                 )

@@ -20,7 +20,7 @@ Limits = Mapping[str, tuple[float, float] | tuple[str, ...]]  # By field: a rang
 class Task:
     """The shapes of a learning problem. Members that share a program share a task."""
 
-    image_shape: tuple[int, ...]  # What an encoder reads: (H, W, C) pixels, or (D,) features.
+    image_shape: tuple[int, ...]  # What an encoder reads: (H, W, C) pixels, or (1, 1, D) features.
     factors: int  # K
     owners: tuple[int, ...]  # The factor of each code; -1 for a spare code.
     nuisance_latents: int
@@ -45,6 +45,7 @@ class Learner(NamedTuple):
       generate: the state and latents (n, latents) -> images (n, H, W, C) in [0, 1].
       infer: the state and images -> all of their latents (n, latents), nuisance included.
       uncertainty: the state and inputs -> the standard deviation of each code, (n, codes).
+      classify: the state and inputs -> the discrete form of the codes, (n, codes).
     """
 
     init: Callable[[jax.Array], State] | None  # None, like `step`, for a method that is solved.
@@ -53,6 +54,7 @@ class Learner(NamedTuple):
     generate: Callable[[State, jax.Array], jax.Array] | None = None
     infer: Callable[[State, jax.Array], jax.Array] | None = None
     uncertainty: Callable[[State, jax.Array], jax.Array] | None = None
+    classify: Callable[[State, jax.Array], jax.Array] | None = None
 
 
 class Solution(NamedTuple):
@@ -83,6 +85,9 @@ class Method:
     # Fits a member at once, on the host, in the place of `init` and `step`. That is quick, so the
     # member is fitted again whenever its data has changed.
     solve: Callable[[Task, Config, Dataset], Solution] | None = None
+    # Finishes a saved state for use, on the host. Every function but `step` then takes the result.
+    settle: Callable[[Task, Config, State], State] | None = None
+    nuisance_latents: int | None = None  # For data with nuisance, in the place of the data's own.
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,10 @@
 """The methods that `--config.method` can name."""
 
+import hashlib
+import inspect
 import runpy
 from pathlib import Path
+from typing import TypedDict
 
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import gan, guided, vae
@@ -18,6 +21,17 @@ METHODS: dict[str, Method] = {
 _BUILT_IN = frozenset(METHODS)
 
 
+class Plugin(TypedDict):
+    """The file that a user's method came from, as it was when the method was registered."""
+
+    file: str
+    sha256: str
+    loaded: bool  # By --plugin. A script that registers a method holds much else besides.
+
+
+PLUGINS: dict[str, Plugin] = {}  # By method. One from a notebook's cell has no file.
+
+
 def register_method(name: str, method: Method) -> None:
     """Adds a method of your own. Call it before loading the config.
 
@@ -28,13 +42,25 @@ def register_method(name: str, method: Method) -> None:
     if name in _BUILT_IN:
         raise UserError(f"{name!r} is a built-in method. Register yours under another name.")
     METHODS[name] = method
+    PLUGINS.pop(name, None)
+    build = getattr(method.build, "func", method.build)  # It may be a partial.
+    if inspect.isfunction(build) and Path(file := build.__code__.co_filename).is_file():
+        PLUGINS[name] = _plugin(file, loaded=False)
 
 
 def load_plugin(path: str) -> None:
     """Runs a Python file that registers methods. A run folder never causes this: the user does."""
     if not Path(path).is_file():
         raise UserError(f"The plugin {path} does not exist.")
+    before = dict(METHODS)
     runpy.run_path(path)
+    added = [name for name, method in METHODS.items() if before.get(name) is not method]
+    PLUGINS.update(dict.fromkeys(added, _plugin(path, loaded=True)))
+
+
+def _plugin(path: str, loaded: bool) -> Plugin:
+    checksum = hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    return Plugin(file=str(Path(path).resolve()), sha256=checksum, loaded=loaded)
 
 
 def get_method(name: str) -> Method:

@@ -23,7 +23,7 @@ def iterate(job: Job) -> Iterator[Batch]:
 
     def read(step: int) -> Batch:
         rows = jax.device_get(rows_at(lane, pools, step))
-        plates = sampler.fetch(job.dataset.images.plates, rows)
-        return jax.tree.map(np.array, images_at(lane, rows, plates, step))
+        stored = sampler.fetch(job.dataset.inputs.stored, rows)
+        return jax.tree.map(np.array, images_at(lane, rows, stored, step))
 
     return map(prefetched(read), itertools.count())

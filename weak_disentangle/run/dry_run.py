@@ -9,6 +9,7 @@ from weak_disentangle.data import load
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import KEPT
 from weak_disentangle.engine.feed import should_stream
+from weak_disentangle.run import growth
 from weak_disentangle.run.job import Job, cut, published_facts
 from weak_disentangle.run.roster import list_members
 from weak_disentangle.settings.fields import flatten, resolve
@@ -25,9 +26,15 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
         data_bytes = load.outline(facts.name).count * math.prod(facts.image_shape)
     else:
         job = Job.prepare(config)
-        members, data_bytes = job.members, job.dataset.images.plates.nbytes
+        members, data_bytes = job.members, job.dataset.inputs.stored.nbytes
+    runtime.configure(cpu_devices=max(map(len, schedule.group(members).values())))
+    members = growth.reconcile(members)
+    for member in members:
+        if member.method.solve:
+            yield f"{member.id}: fitted at once, with no steps."
+    if not (members := [member for member in members if not member.method.solve]):
+        return
     groups = list(schedule.group(members).values())
-    runtime.configure(cpu_devices=max(map(len, groups)))
     streams = should_stream(data_bytes, fields["hardware.stream"])
     held, disk, peak = 0 if streams else data_bytes, 0, 0
     for number, group in enumerate(groups, 1):

@@ -14,17 +14,28 @@ if TYPE_CHECKING:
 
 
 def write_codes(
-    model: "Model", images: ImagesOrPath, out: str | os.PathLike[str], overwrite: bool
+    model: "Model",
+    images: ImagesOrPath,
+    out: str | os.PathLike[str],
+    discrete: bool,
+    uncertainty: bool,
+    overwrite: bool,
 ) -> int:
     """Writes the CSV, and returns how many images it has."""
     out = os.path.expanduser(out)
     files.check_output(out, "encode", overwrite)
+    functions, header = ["classify" if discrete else "encode"], ["image", *model.code_names]
+    if uncertainty:
+        functions.append("uncertainty")
+        header += [f"{name}_sd" for name in model.code_names]
+    for function in functions:
+        model.require(function)
     names, batches = model.prepare(images)
-    codes = np.concatenate([model.apply("encode", x) for x in batches])
+    codes = np.concatenate([np.hstack([model.apply(f, x) for f in functions]) for x in batches])
     if not np.isfinite(codes).all():
         raise UserError(f"{model.id} diverged: its codes are not finite. Choose another --member.")
     if model.status != "finished":
         warn(f"{model.id} has not finished training. These are its codes at step {model.step:,}.")
     rows = ([name, *row] for name, row in zip(names, codes, strict=True))
-    files.write_output(out, files.to_csv(["image", *model.code_names], rows), "encode")
+    files.write_output(out, files.to_csv(header, rows), "encode")
     return len(names)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io.source import fingerprint
+from weak_disentangle.data.dataset import Dataset, fingerprint
 from weak_disentangle.engine.members import as_attributes
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
@@ -19,10 +18,11 @@ def on_device(inputs: Inputs) -> dict[str, np.ndarray]:
     return {name: x for name, x in inputs.items() if not isinstance(x, Dataset)}
 
 
-def content_of(dataset: Dataset, inputs: Inputs) -> str:
-    """The fingerprint of all that a run learns from."""
+def content_of(dataset: Dataset, inputs: Inputs, votes: bool) -> str:
+    """The fingerprint of all that a run learns from. Only solved methods count the `votes`."""
+    own = dataset.full_fingerprint if votes else dataset.fingerprint
     arrays = [x.fingerprint if isinstance(x, Dataset) else x for _, x in sorted(inputs.items())]
-    return fingerprint(dataset.fingerprint, *arrays) if arrays else dataset.fingerprint
+    return fingerprint(own, *arrays) if arrays else own
 
 
 def domain_record(inputs: Inputs) -> dict[str, object] | None:

@@ -1,15 +1,20 @@
 """Which folder a job belongs in, what a folder accepts, and what it records of a job."""
 
+import contextlib
 import importlib.metadata
 import platform
 from pathlib import Path
 
 from weak_disentangle import __version__, files
-from weak_disentangle.errors import UserError
+from weak_disentangle.engine.checkpoints import Checkpoints
+from weak_disentangle.engine.members import Member
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.methods.registry import METHODS, PLUGINS, Plugin
+from weak_disentangle.report.records import RunRecord
 from weak_disentangle.run.folder import FORMAT, RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.roster import digest, slug
-from weak_disentangle.settings.fields import nest, operational, resolve
+from weak_disentangle.settings.fields import changed_fields, nest, operational, resolve
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -32,23 +37,94 @@ def check(folder: RunFolder, job: Job) -> None:
 def _differences(folder: RunFolder, job: Job) -> list[str]:
     record, config = folder.read(), job.config
     before = resolve({"preset": record["config"]["preset"]}) | record["config"]
+    # A sweep may grow, by values or by fields. growth.py compares the members themselves.
+    free = {*operational(), "sweep", "grid", *_swept(record), *_swept(job)}
     changes = [
         f"{name} was {before[name]!r} and is now {value!r}"
         for name, value in config.items()
-        if name not in operational() and before[name] != value
+        if name not in free and before[name] != value
     ]
-    if record["data"]["fingerprint"] != job.data_record["fingerprint"] and not changes:
+    if _data_changed(record, job) and not changes and not _refits(record, job):
         places = [name for name, source in job.data_record["sources"].items() if source]
-        now, then = (", ".join(str(one[name]) for name in places) for one in (config, before))
+        now, then = (", ".join(str(one.get(name)) for name in places) for one in (config, before))
         changes.append(f"the data ({now}) differs from that of {then} then")
+    for method, plugin in _changed_plugins(folder, record).items():
+        if plugin["loaded"]:
+            changes.append(f"{plugin['file']} has changed since it trained {method} here")
     return changes
+
+
+def _swept(run: RunRecord | Job) -> set[str]:
+    if isinstance(run, Job):
+        return {name for member in run.members for name in member.settings}
+    return {name for member in run["members"] for name in member["settings"]}
+
+
+def _data_changed(record: RunRecord, job: Job) -> bool:
+    return record["data"]["fingerprint"] != job.data_record["fingerprint"]
+
+
+def _refits(record: RunRecord, job: Job) -> bool:
+    """Whether the same files have changed, under a run that takes only moments to fit again."""
+    methods = [METHODS.get(str(member["fields"]["method"])) for member in record["members"]]
+    solved = not job.stepped and all(method and method.solve for method in methods)
+    return solved and record["data"]["sources"] == job.data_record["sources"]
+
+
+def _changed_plugins(folder: RunFolder, record: RunRecord) -> dict[str, Plugin]:
+    """By method, the plugins that are no longer the ones that made the folder's weights."""
+
+    def has_weights(method: str) -> bool:
+        own = (one["id"] for one in record["members"] if one["fields"]["method"] == method)
+        return any(Checkpoints(folder.member(id)).steps() for id in own)
+
+    return {
+        method: PLUGINS[method]
+        for method, then in record.get("plugins", {}).items()
+        if method in PLUGINS and PLUGINS[method]["sha256"] != then["sha256"] and has_weights(method)
+    }
+
+
+def warn_of_changed_plugins(folder: RunFolder, record: RunRecord) -> None:
+    for method, plugin in _changed_plugins(folder, record).items():
+        warn(
+            f"{plugin['file']} has changed since it trained {method} in {folder.name}. "
+            "If the method has changed with it, new code is running on old weights."
+        )
+
+
+def recorded_members(folder: RunFolder, job: Job) -> list[Member]:
+    """Those of the folder's members that `job` may ask for again."""
+    if not folder.exists() or _data_changed(record := folder.read(), job):
+        return []
+    methods, steps = {member.fields["method"] for member in job.members}, job.config["steps"]
+    return [
+        Member.from_json(m, steps) for m in record["members"] if m["fields"]["method"] in methods
+    ]
 
 
 def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
     """Records the run. Members of earlier commands stay, as with fewer `seeds`."""
     before = folder.read() if folder.exists() else None
     roster = {member["id"]: member for member in (before["members"] if before else ())}
-    roster |= {member.id: member.to_json() for member in job.members}
+    plugins = {
+        m: PLUGINS[m] for m in PLUGINS.keys() & {one.fields["method"] for one in job.members}
+    }
+    if before and _data_changed(before, job):  # A refit.
+        for place in map(folder.member, roster):
+            if place.exists():
+                place.rmtree()
+        (folder.path / "selection.json").unlink(missing_ok=True)
+        roster = {}
+    elif before:
+        recorded = before.get("plugins", {})
+        plugins = recorded | plugins | {m: recorded[m] for m in _changed_plugins(folder, before)}
+    newly_swept = _swept(job) - _swept(before) if before else set()
+    for member in roster.values():  # A field that is swept from now on tells it apart too.
+        member["settings"] |= {k: v for k, v in member["fields"].items() if k in newly_swept}
+    for one in job.members:
+        settings = roster[one.id]["settings"] if one.id in roster else {}
+        roster[one.id] = one.to_json() | {"settings": settings | one.settings}
     versions = {library: importlib.metadata.version(library) for library in _LIBRARIES}
     versions |= {"weak_disentangle": __version__, "python": platform.python_version()}
     versions["device"] = device
@@ -60,6 +136,7 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
         "data": job.data_record,
         "versions": history if versions in history else [*history, versions],
         "members": list(roster.values()),
+        "plugins": plugins,
     }
     files.write_json(folder.path / "run.json", record)
     files.write_json(folder.path / "config.json", nest(job.config))
@@ -67,15 +144,19 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
 
 def default_workdir(name: str, job: Job) -> Path:
     """runs/NAME-DIGEST. The digest covers what `check` compares, less defaults."""
-    config, data = job.config, job.data_record
-    defaults = resolve({"preset": config["preset"]})
-    changed = {k: v for k, v in config.items() if k not in operational() and v != defaults[k]}
-    swept = sorted({name for member in job.members for name in member.settings})
-    mark = digest([config["preset"], changed, swept, data["fingerprint"]], 8)
+    data, changed, swept = job.data_record, changed_fields(job.config), _swept(job)
+    content = data["fingerprint"] if job.stepped else data["sources"]  # A refit stays in place.
+    mark = digest([job.config["preset"], changed, sorted(swept), content], 8)
     # The same run may have begun under another spelling, or with its data under another name.
     if found := sorted(Path("runs").glob(f"*-{mark}")):
         return found[0]
-    supervised = " ".join(
-        v for k, v in changed.items() if k.startswith("supervision.") and isinstance(v, str)
-    )
-    return Path("runs") / f"{slug(f'{name} {supervised} ' + data['name'])}-{mark}"
+    supervised = [v for k, v in changed.items() if k.startswith("supervision.") and job.stepped]
+    stem = slug(" ".join([name, *(v for v in supervised if isinstance(v, str)), data["name"]]))
+    for path in sorted(Path("runs").glob(f"{stem}-*")) if swept else ():  # Or with fewer values.
+        with contextlib.suppress(UserError):
+            folder = RunFolder(path)
+            record = folder.read()
+            same = _swept(record) == swept and not _differences(folder, job)
+            if same and all(entry in job.config["sweep"] for entry in record["config"]["sweep"]):
+                return path
+    return Path("runs") / f"{stem}-{mark}"

@@ -29,7 +29,6 @@ class Job:
     dataset: Dataset
     inputs: Inputs
     members: list[Member]
-    feed: Feed
 
     @classmethod
     def prepare(cls, config: ConfigDict) -> "Job":
@@ -39,13 +38,26 @@ class Job:
             list_members(given, facts)  # A mistyped factor should not wait for a download.
         dataset, inputs = load_data(fields)
         facts = DataFacts.of(dataset)
-        arrays = hooks.on_device(inputs)
-        members = list_members(given, facts, arrays)
-        if not is_sweep_of_factors(fields, facts.factor_names):
+        members = list_members(given, facts, hooks.on_device(inputs))
+        # A solved run keeps the word `all`, which comes to mean more as rows are added.
+        solved = all(member.method.solve for member in members)
+        if not solved and not is_sweep_of_factors(fields, facts.factor_names):
             fields |= describe(read_supervision(fields, facts), facts)
-        fields = _in_use(fields, members)
-        feed = Feed(dataset, members, arrays, fields["hardware.stream"])
-        return cls(fields, dataset, inputs, members, feed)
+        return cls(_in_use(fields, members), dataset, inputs, members)
+
+    @property
+    def stepped(self) -> list[Member]:
+        """The members that the engine trains. The others are solved."""
+        return [member for member in self.members if not member.method.solve]
+
+    @property
+    def solves(self) -> bool:
+        return len(self.stepped) < len(self.members)
+
+    @functools.cached_property
+    def feed(self) -> Feed:
+        arrays = hooks.on_device(self.inputs)
+        return Feed(self.dataset, self.stepped, arrays, self.config["hardware.stream"])
 
     @functools.cached_property
     def data_record(self) -> DataRecord:
@@ -54,7 +66,7 @@ class Job:
         sources = {name: self.config[name] for name in ("data", "data_dir", "labels", *built_in)}
         return {
             "name": dataset.name,
-            "fingerprint": hooks.content_of(dataset, self.inputs),
+            "fingerprint": hooks.content_of(dataset, self.inputs, votes=self.solves),
             # Absolute, so that the run loads from any working directory.
             "sources": {
                 name: path if path in built_in.get(name, ()) else _absolute(name, path)

@@ -8,7 +8,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator
 
-import chex
 import jax
 import numpy as np
 
@@ -17,9 +16,10 @@ from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape, Values
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.base import Learner, Method
+from weak_disentangle.methods.base import Learner, Method, State
 from weak_disentangle.report.records import DataRecord, Setting
 from weak_disentangle.run import encoding
+from weak_disentangle.run.functions import PureModel, pure_model
 from weak_disentangle.theory.supervision import Supervision
 
 _PIXELS_PER_CALL = 2**18
@@ -34,7 +34,8 @@ class Model:
     data: DataRecord
     checkpoints: Checkpoints
     status: str
-    loaded: tuple[int, chex.ArrayTree] | None = None  # The step and the state.
+    loaded: tuple[int, State] | None = None  # The step and the state, as saved.
+    _settled: State = None
 
     def __repr__(self) -> str:
         return f"<Model {self.id}, {self.status}>"
@@ -61,8 +62,13 @@ class Model:
         return self._restored()[0]
 
     @property
-    def state(self) -> chex.ArrayTree:
-        return self._restored()[1]
+    def state(self) -> State:
+        """What the learner's functions take."""
+        if self._settled is None:
+            state, settle = self._restored()[1], self.method.settle
+            settled = settle(self.member.task, self.member.config, state) if settle else state
+            self._settled = jax.device_put(settled)
+        return self._settled
 
     @property
     def supervision(self) -> Supervision:
@@ -101,33 +107,52 @@ class Model:
         """Whether it finds all of an image's latents, and so can reconstruct and edit it."""
         return self.learner.infer is not None
 
-    def encode(self, images: ImagesOrPath) -> np.ndarray:
+    def encode(self, images: ImagesOrPath, *, discrete: bool = False) -> np.ndarray:
         """The codes of some images.
 
         Args:
           images: an array (n, H, W, C) of uint8 or of floats in [0, 1]; a list of paths or of PIL
             images; or the path of an image, a folder or an array file. Other sizes are cropped
             and scaled as the training images were.
+          discrete: give the codes' discrete form, for a method that has one.
 
         Returns:
           (n, codes), in the order of `code_names`.
         """
-        return self._apply_to_images("encode", images)
+        return self._apply_to_images("classify" if discrete else "encode", images)
+
+    def uncertainty(self, images: ImagesOrPath) -> np.ndarray:
+        """How sure a `probe` is of its codes.
+
+        Args:
+          images: as `encode` takes them.
+
+        Returns:
+          (n, codes) standard deviations.
+        """
+        return self._apply_to_images("uncertainty", images)
 
     def write_codes(
-        self, images: ImagesOrPath, out: str | os.PathLike[str], *, overwrite: bool = False
+        self,
+        images: ImagesOrPath,
+        out: str | os.PathLike[str],
+        *,
+        discrete: bool = False,
+        uncertainty: bool = False,
+        overwrite: bool = False,
     ) -> int:
         """Writes a CSV with each image's name and codes.
 
         Args:
-          images: as `encode` takes them.
+          images, discrete: as `encode` takes them.
           out: the file to write.
+          uncertainty: add a column NAME_sd for each code, with its standard deviation.
           overwrite: replace `out`, even if it is something other than earlier codes.
 
         Returns:
           The number of images.
         """
-        return encoding.write_codes(self, images, out, overwrite)
+        return encoding.write_codes(self, images, out, discrete, uncertainty, overwrite)
 
     def infer(self, images: ImagesOrPath) -> np.ndarray:
         """The latents from which `generate` would draw some images, nuisance included.
@@ -139,6 +164,17 @@ class Model:
           (n, latents), in the order of `latent_owners`.
         """
         return self._apply_to_images("infer", images)
+
+    def reconstruct(self, images: ImagesOrPath) -> np.ndarray:
+        """Some images as the generator draws them from their own latents.
+
+        Args:
+          images: as `encode` takes them.
+
+        Returns:
+          (n, H, W, C) floats in [0, 1].
+        """
+        return self.generate(self.infer(images))
 
     def generate(self, z: np.ndarray) -> np.ndarray:
         """The generator's images.
@@ -167,19 +203,29 @@ class Model:
 
         return np.concatenate(list(translate(self, images, reverse)[1]))
 
+    def pure(self) -> PureModel:
+        """The model for use inside JAX code.
+
+        Returns:
+          Its parameters, and `encode` and `generate` as pure functions of them.
+        """
+        return pure_model(self.learner, self.state, self.member.task)
+
     # What follows serves the package, and is no part of the public API.
 
     def prepare(self, images: ImagesOrPath) -> tuple[list[str], Iterable[np.ndarray]]:
         """The images' names, and batches of what the encoder reads."""
         return as_in_training(images, self.data["preprocessing"], self.data["image_shape"])
 
-    def apply(self, function: str, x: np.ndarray) -> np.ndarray:
-        """One of the learner's functions, on any number of rows."""
+    def require(self, function: str) -> None:
         if getattr(self.learner, function) is None:
             raise UserError(f"The method {self.member.fields['method']} {_LACKS[function]}.")
-        self.loaded = self.step, jax.device_put(self.state)
+
+    def apply(self, function: str, x: np.ndarray) -> np.ndarray:
+        """One of the learner's functions, on any number of rows."""
+        self.require(function)
         shape = self.member.task.image_shape
-        size = max(1, _PIXELS_PER_CALL // math.prod(shape[:2]))
+        size = _PIXELS_PER_CALL // math.prod(shape[:2]) if shape[0] > 1 else _IMAGES_AT_ONCE
         results = []
         for start in range(0, max(len(x), 1), size):  # Padded, so that one program is compiled.
             part = x[start : start + size].astype(np.float32, copy=False)
@@ -190,12 +236,13 @@ class Model:
 
     def release(self) -> None:
         """Forgets the weights: a sweep's would not all fit in memory."""
-        self.loaded = None
+        self.loaded = self._settled = None
 
     def _apply_to_images(self, function: str, images: ImagesOrPath) -> np.ndarray:
+        self.require(function)
         return np.concatenate([self.apply(function, x) for x in self.prepare(images)[1]])
 
-    def _restored(self) -> tuple[int, chex.ArrayTree]:
+    def _restored(self) -> tuple[int, State]:
         self.loaded = self.loaded or restore(self.member, self.checkpoints)
         if self.loaded is None:
             raise UserError(f"{self.id} has no sound checkpoint. Train it first.")
@@ -206,10 +253,11 @@ _LACKS = {
     "generate": "learns no generator",
     "infer": "cannot infer all of a generator's latents. `direct` and `guided` can",
     "uncertainty": "gives its codes no uncertainty. `probe` does",
+    "classify": "has no discrete codes. `direct` has",
 }
 
 
-def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, chex.ArrayTree] | None:
+def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, State] | None:
     """The newest sound step and state, if there is one."""
     template = None if member.method.solve else state_template(member)
     while step := checkpoints.newest():
@@ -243,9 +291,7 @@ def _regrouped(batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _apply(
-    function: str, shape: Shape, values: Values, state: chex.ArrayTree, x: jax.Array
-) -> jax.Array:
+def _apply(function: str, shape: Shape, values: Values, state: State, x: jax.Array) -> jax.Array:
     # Scores should not depend on the precision of the machine that takes them.
     with jax.default_matmul_precision("float32"):
         return getattr(shape.learner(values, "float32"), function)(state, x)

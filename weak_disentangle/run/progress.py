@@ -32,7 +32,7 @@ class Progress:
     def advance(self, member_steps: int, seconds: float) -> None:
         self._left -= member_steps
         self._steps, self._seconds = self._steps + member_steps, self._seconds + seconds
-        pace = self._seconds / self._steps
+        pace = self._seconds / max(self._steps, 1)
         text = f"{tqdm.format_interval(self._left * pace)} left, {1000 * pace:.3g} ms a model-step"
         self._bar.update(member_steps)
         # The first call is one step, and too short to time. A log gets the next estimate at once.

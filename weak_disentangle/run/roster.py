@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.pairs import supervision_of
 from weak_disentangle.engine.members import Member, own_fields
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Shapes, Task
@@ -42,7 +41,7 @@ class DataFacts:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DataFacts":
-        names, shape = dataset.factor_names, dataset.images.shape
+        names, shape = dataset.factor_names, dataset.inputs.shape
         facts = cls(dataset.name, names, shape, dataset.nuisance_latents)
         if dataset.is_oracle:
             return facts
@@ -52,7 +51,7 @@ class DataFacts:
         for pairs in dataset.pairs.values():
             supervised[pairs.rows] = True
         unpaired = not supervised[dataset.split_rows(held_out=False)].all()
-        return dataclasses.replace(facts, listed=supervision_of(dataset), has_unpaired=unpaired)
+        return dataclasses.replace(facts, listed=dataset.supervision, has_unpaired=unpaired)
 
 
 def list_members(
@@ -70,15 +69,18 @@ def list_members(
                 f"The methods {run['method']} and {fields['method']} learn from different inputs, "
                 "so they cannot share a sweep. Make a run for each."
             )
-        supervision = read_supervision(fields, data)
+        method, supervision = get_method(fields["method"]), read_supervision(fields, data)
         fields |= describe(supervision, data)
         settings = {name: fields.get(name, overrides[name]) for name in overrides if name != "seed"}
         task = _task(fields, supervision, data, shapes)
-        name = member_id(supervision.describe(data.factor_names), settings, fields["seed"])
+        description = supervision.describe(data.factor_names)
+        if method.solve and not any(name.startswith("supervision.") for name in settings):
+            description = "" if "method" in settings else fields["method"]  # Factors may be added.
+        name = member_id(description, settings, fields["seed"])
         member = Member(name, settings, fields, supervision, task, run["steps"])
         members.setdefault(name, member)
-        if check := member.method.check:
-            check(task, member.config)
+        if method.check:
+            method.check(task, member.config)
     return list(members.values())
 
 
@@ -88,7 +90,7 @@ def member_id(description: str, settings: Fields, seed: int) -> str:
     supervised = {f"supervision.{kind}" for kind in KINDS}
     rest = {name: value for name, value in settings.items() if name not in supervised}
     # Where the words lose something, such as 0+1 against 0/1, a digest tells members apart.
-    exact = re.fullmatch(r"[a-z0-9_= ]{1,40}", description) and set(rest) <= {"method"}
+    exact = re.fullmatch(r"[a-z0-9_= ]{0,40}", description) and set(rest) <= {"method"}
     return f"{words}{'' if exact else '-' + digest([description, rest], 6)}-seed{seed}"
 
 
@@ -143,13 +145,16 @@ def _task(fields: Fields, supervision: Supervision, data: DataFacts, inputs: Sha
         kinds += ("none",)
     factors, nuisance = len(data.factor_names), fields["model.nuisance_latents"]
     owners = _owners(fields, supervision, data.factor_names)
-    if count_codes := hooks_of(get_method(fields["method"])).codes:
+    method = get_method(fields["method"])
+    if nuisance is None:
+        nuisance = data.nuisance_latents and (method.nuisance_latents or data.nuisance_latents)
+    if count_codes := hooks_of(method).codes:
         owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(
         data.image_shape,
         factors,
         owners,
-        data.nuisance_latents if nuisance is None else nuisance,
+        nuisance,
         kinds,
         capacity(supervision, factors),
         data.listed is None,

@@ -18,6 +18,7 @@ from weak_disentangle.report.records import MemberRecord, RunScores
 from weak_disentangle.run import results, scoring, selecting
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.hooks import content_of
+from weak_disentangle.run.identity import warn_of_changed_plugins
 from weak_disentangle.run.job import load_data
 from weak_disentangle.run.model import Model
 from weak_disentangle.scores.generator import score_generator
@@ -40,6 +41,7 @@ class Run:
         for name in set(sources or ()) - set(self._data["sources"]):
             raise unknown("source", name, self._data["sources"])
         self._sources = {**self._data["sources"], **(sources or {})}
+        warn_of_changed_plugins(folder, self.record)
         self.workdir = folder.name
         self.factor_names = tuple(self._data["factor_names"])
         self.image_shape = tuple(self._data["image_shape"])
@@ -69,7 +71,7 @@ class Run:
             dataset, inputs = load_data(fields)
         except UserError as error:
             raise UserError(f"{error} {moved}") from None
-        if content_of(dataset, inputs) != self._data["fingerprint"]:
+        if self._data["fingerprint"] not in (content_of(dataset, inputs, v) for v in (False, True)):
             raise UserError(
                 f"{fields['data']} is not the data that {self.workdir} learned. {moved}"
             )
@@ -184,6 +186,11 @@ class Run:
                 earlier = {k: {"protocol": before["protocol"]} | old for k, old in earlier.items()}
             result["metrics"] = earlier | result["metrics"]
             result = {k: v for k, v in before.items() if k not in results.COURSE} | result
+        if model.method.solve:  # Its own scores are cross-validated. These saw its training images.
+            own = results.read_saved(folder / "result.json")
+            result |= {k: v for k, v in own.items() if k not in (*results.COURSE, "sets")} | {
+                "metrics": result["metrics"] | own.get("metrics", {})
+            }
         if generator and model.can_generate and model.method.aligned:
             tell("generator")
             result["generator"] = score_generator(

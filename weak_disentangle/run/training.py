@@ -10,15 +10,15 @@ import filelock
 import jax
 
 from weak_disentangle import files
-from weak_disentangle.engine import hosts, interrupts, runtime, schedule
+from weak_disentangle.engine import hosts, interrupts, memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import Curves
 from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program, initial_state
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.run import identity, results, scoring
-from weak_disentangle.run.dry_run import count
+from weak_disentangle.run import growth, identity, results, scoring, solving
+from weak_disentangle.run.dry_run import count, size
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model, restore
@@ -37,15 +37,18 @@ class Training:
     _pulse: hosts.Pulse | None = None
 
     def run(self) -> None:
-        job = self.job
-        identity.check(self.folder, job)
-        runtime.configure(cpu_devices=max(map(len, schedule.group(job.members).values())))
+        identity.check(self.folder, self.job)
+        runtime.configure(cpu_devices=max(map(len, schedule.group(self.job.members).values())))
         if self.cluster:
             self.cluster.join()
         runtime.warn_of_unseen_gpu()
+        members = growth.reconcile(
+            self.job.members, identity.recorded_members(self.folder, self.job)
+        )
+        self.job = dataclasses.replace(self.job, members=members)
+        _refuse_too_large(self.job)
         with interrupts.raising(), self._opened() as (host, host_count):
-            self._introduce(host, host_count)
-            mine = schedule.share_of_host(job.members, host, host_count)
+            mine = schedule.share_of_host(self.job.stepped, host, host_count)
             reached = self._unfinished(mine)
             total = len(reached) * self.steps
             self._progress = Progress(total, sum(reached.values()), self.quiet)
@@ -73,8 +76,9 @@ class Training:
                     stack.enter_context(_locked(self.folder))
                     identity.check(self.folder, job)
                     self._refuse_fewer_steps()
-                    identity.write(self.folder, job, self.name, runtime.describe_devices())
-                    results.publish(self.folder)
+                self._introduce(host, host_count)
+                if host == 0:
+                    self._record()
                 ready = True
             finally:
                 if self.cluster:
@@ -92,6 +96,15 @@ class Training:
                 stack.enter_context(self._pulse.beating())
             yield host, host_count
 
+    def _record(self) -> None:
+        """Writes the run's record, and the members that are fitted at once."""
+        job, solutions = solving.solve(self.folder, self.job)
+        identity.write(self.folder, job, self.name, runtime.describe_devices())
+        for member in job.members:
+            if member.id in solutions:
+                solving.save(self.folder, job, member, solutions[member.id])
+        results.publish(self.folder)
+
     def _refuse_fewer_steps(self) -> None:
         if not self.folder.exists() or self.folder.read()["config"]["steps"] <= self.steps:
             return
@@ -105,10 +118,16 @@ class Training:
     def _introduce(self, host: int, host_count: int) -> None:
         job, (height, width, _) = self.job, self.job.dataset.images.shape
         which = f" (host {host} of {host_count})" if host_count > 1 else ""
+        how = f"of {self.steps:,} steps" if job.stepped else "fitted"
+        reads = (
+            f"{job.dataset.inputs.shape[-1]:,} features"
+            if job.dataset.features
+            else f"{height}x{width}"
+        )
         lines = [
             f"Run: {self.folder.name}",
-            f"{count(len(job.members), 'model')} of {self.steps:,} steps on {job.dataset.name} "
-            f"({job.dataset.images.count:,} images, {height}x{width})",
+            f"{count(len(job.members), 'model')} {how} on {job.dataset.name} "
+            f"({job.dataset.images.count:,} images, {reads})",
             f"Device: {runtime.describe_devices()}, {runtime.precision(job.config['precision'])}"
             + which,
             *state_guarantees(job.members, job.dataset),
@@ -140,7 +159,7 @@ class Training:
         trainees = [self._enrol(member) for member in cohort.members]
         config, feed = self.job.config, self.job.feed
         self.saved([t for t in trainees if t.step == 0 or t.step >= self.steps])
-        if all(t.diverged or t.step >= self.steps for t in trainees):
+        if all(not t.live or t.step >= self.steps for t in trainees):
             return
         try:
             loop = Loop(program, cohort.layout, feed, trainees, self, config["log_every"])
@@ -156,7 +175,7 @@ class Training:
             )
         lanes = cohort.layout.lanes // 2
         warn(f"The device ran out of memory. Going on with {lanes} at a time on each.")
-        left = [t.member for t in trainees if not t.diverged]
+        left = [t.member for t in trainees if t.live]
         for smaller in schedule.cut(left, cohort.layout.devices, lanes):
             self._train_cohort(program, smaller)
 
@@ -212,6 +231,19 @@ class Training:
             scoring.show(model, dataset, self.job.inputs, self.folder.member(member.id))
         checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
         return {"status": status, **scores, "guarantees": checks}
+
+
+def _refuse_too_large(job: Job) -> None:
+    """On a CPU, running out of memory is no error to catch: the system kills the process."""
+    sharing = jax.local_device_count() if runtime.on_cpu() else 1
+    available = runtime.device_memory() * sharing
+    for first, *_ in schedule.group(job.stepped).values():
+        needs = memory.footprint(first, job.feed.streams).peak
+        facts = f"{first.id} needs about {size(needs)} of memory, and there is {size(available)}."
+        if needs > memory.MARGIN * available:
+            raise UserError(f"{facts} Lower batch_size, image_size or model.width.")
+        if needs > available:
+            warn(f"{facts} The estimate is generous, so it may just fit.")
 
 
 @contextlib.contextmanager

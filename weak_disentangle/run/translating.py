@@ -14,6 +14,7 @@ from PIL import Image
 from weak_disentangle import files
 from weak_disentangle.data.io import imagefiles
 from weak_disentangle.data.io.images import ImagesOrPath
+from weak_disentangle.data.text import fold
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run.model import Model, as_in_training
 
@@ -65,7 +66,7 @@ def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) ->
 def output_names(names: Sequence[str]) -> list[str]:
     """a.jpg becomes a.png, unless two would then clash: in that case all become a.jpg.png."""
     short = [str(PurePosixPath(name).with_suffix(".png")) for name in names]
-    clash = max(collections.Counter(map(imagefiles.fold, short)).values()) > 1
+    clash = max(collections.Counter(map(fold, short)).values()) > 1
     return [f"{name}.png" for name in names] if clash else short
 
 

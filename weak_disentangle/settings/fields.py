@@ -19,6 +19,17 @@ from weak_disentangle.networks.encoder import BODIES
 
 Fields = dict[str, Any]  # A flat config: {"model.width": 1, ...}.
 
+
+class _Unset:
+    """Marks a default that a preset may replace. It reads as its value, as it always has."""
+
+
+class _UnsetText(_Unset, str): ...
+
+
+class _UnsetCount(_Unset, int): ...
+
+
 # A type in the place of a value marks a field that starts at None.
 _FIELDS: Fields = {
     "preset": "quick",
@@ -29,9 +40,9 @@ _FIELDS: Fields = {
     "held_out": float,
     "fit": "crop",
     "image_size": int,
-    "method": "gan",
+    "method": _UnsetText("gan"),
     "steps": int,
-    "batch_size": 64,
+    "batch_size": _UnsetCount(64),
     "seed": 0,
     "seeds": 1,
     "checkpoint_every": int,
@@ -64,6 +75,8 @@ _FIELDS: Fields = {
 }
 
 _ALWAYS = {
+    "method": "gan",
+    "batch_size": 64,
     "grid": "none",
     "model.width": 1,
     "model.extra_dense": False,
@@ -181,9 +194,16 @@ def resolve(given: Mapping[str, Any]) -> Fields:
         raise unknown("preset", fields["preset"], PRESETS)
     own = [entry for entry in fields["by_preset"] if entry.get("preset") == fields["preset"]]
     for defaults in (*own, PRESETS[fields["preset"]], _ALWAYS):
-        fields |= {k: convert(k, v) for k, v in defaults.items() if fields.get(k) is None}
+        unset = [name for name in defaults if isinstance(fields.get(name), _Unset | None)]
+        fields |= {name: convert(name, defaults[name]) for name in unset}
     get_method(fields["method"])
     return fields
+
+
+def changed_fields(fields: Fields) -> Fields:
+    """Those of the resolved `fields` that bear on what is learned, and differ from the preset's."""
+    defaults, skipped = resolve({"preset": fields["preset"]}), operational()
+    return {k: v for k, v in fields.items() if k not in skipped and v != defaults[k]}
 
 
 def check_together(fields: Fields) -> None:
@@ -199,7 +219,9 @@ def convert(name: str, value: Any) -> Any:
         raise unknown("config field", name, fields)
     default = fields[name]
     optional = isinstance(default, type)
-    kind = default if optional else type(default)
+    kind = default if optional else type(_ALWAYS[name] if isinstance(default, _Unset) else default)
+    if isinstance(value, _Unset):
+        return value
     if optional and (value is None or value == "None"):
         return None
     try:

@@ -4,15 +4,18 @@ ml-collections' own flags read `sys.argv` and answer mistakes with tracebacks, s
 """
 
 import inspect
+import re
 import runpy
+import textwrap
+import traceback
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from weak_disentangle.errors import UserError, unknown
-from weak_disentangle.settings.fields import convert, default_config, flatten
+from weak_disentangle.errors import UserError, suggestion, unknown
+from weak_disentangle.settings.fields import convert, declared, default_config, flatten
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # configs/ installs inside the package, and stands beside it in a checkout.
@@ -41,10 +44,24 @@ def load_config(spec: str, overrides: Mapping[str, Any] | None = None) -> Config
     except UserError:
         raise
     except Exception as error:  # The file is the user's, and so is the mistake.
-        raise UserError(f"{path} failed: {type(error).__name__}: {error}") from None
+        lines = [
+            n
+            for frame, n in traceback.walk_tb(error.__traceback__)
+            if frame.f_code.co_filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}," if lines else path
+        raise UserError(f"{where} failed: {_briefly(error)}") from None
     if not isinstance(config, ConfigDict):
         raise UserError(f"get_config() in {path} must return a ConfigDict.")
     return override(config, overrides or {})
+
+
+def _briefly(error: Exception) -> str:
+    """ml-collections answers a mistyped field with the whole config."""
+    if key := re.search(r'Key "(.+?)" does not exist', str(error)):
+        leaves = {part for name in declared() for part in name.split(".")}
+        return f"there is no config field {key[1]!r}.{suggestion(key[1], leaves)}"
+    return f"{type(error).__name__}: {textwrap.shorten(str(error), 300)}"
 
 
 def config_name(spec: str) -> str:
@@ -71,20 +88,18 @@ def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     return copy
 
 
-def parse_arguments(
-    text: str, **declared: str | Collection[str]
-) -> tuple[ConfigDict, dict[str, str]]:
+def parse_arguments(text: str, **own: str | Collection[str]) -> tuple[ConfigDict, dict[str, str]]:
     """For config files: reads what follows the colon.
 
     Args:
       text: such as "factor=3,preset=paper".
-      declared: the file's own arguments, each with its default, or with its choices, of which the
+      own: the file's own arguments, each with its default, or with its choices, of which the
         first is the default.
 
     Returns:
       The default config at that `preset` and `grid`, and the values of the file's own arguments.
     """
-    defaults = {k: v if isinstance(v, str) else next(iter(v)) for k, v in declared.items()}
+    defaults = {k: v if isinstance(v, str) else next(iter(v)) for k, v in own.items()}
     given = {}
     for part in filter(str.strip, text.split(",")):
         name, equals, value = (word.strip() for word in part.partition("="))
@@ -98,7 +113,7 @@ def parse_arguments(
             raise UserError(f"{error} Other fields are set with --config.FIELD=VALUE.")
         if name in given:
             raise UserError(f"{name} is given twice. Join several sets with /, as in 0+1/1+2.")
-        if not isinstance(choices := declared.get(name, value), str) and value not in choices:
+        if not isinstance(choices := own.get(name, value), str) and value not in choices:
             raise unknown(name, value, choices)
         given[name] = value
     common: dict[str, str] = {name: given.pop(name) for name in ("preset", "grid") if name in given}

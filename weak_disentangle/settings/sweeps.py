@@ -52,7 +52,12 @@ def expand(given: Fields, factor_names: Sequence[str]) -> list[Fields]:
     members = []
     for entry in product(free if run["grid"] == "paper" else {}, run["sweep"]):
         if shared := sorted(run_wide() & set(entry)):
-            raise UserError(f"A sweep cannot vary {', '.join(shared)}. Make a run for each value.")
+            fix = (
+                "Use --sweep=data=A,B, or `train_study`"
+                if shared == ["data"]
+                else "Make a run for each value"
+            )
+            raise UserError(f"A config's sweep cannot vary {', '.join(shared)}. {fix}.")
         entry = {name: convert(name, value) for name, value in entry.items()}
         for by_factor in _each_factor(run | entry, factor_names):
             first = (run | entry)["seed"]

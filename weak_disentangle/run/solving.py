@@ -1,0 +1,62 @@
+"""Members that are fitted at once, and fitted again whenever their data has changed."""
+
+import dataclasses
+
+from weak_disentangle import files
+from weak_disentangle.engine.checkpoints import Checkpoints
+from weak_disentangle.engine.members import Member
+from weak_disentangle.methods.base import Solution
+from weak_disentangle.report.records import PROPERTIES
+from weak_disentangle.run import results, scoring
+from weak_disentangle.run.folder import RunFolder
+from weak_disentangle.run.job import Job
+from weak_disentangle.run.model import Model
+from weak_disentangle.scores.score import undefined
+
+STEP = 1  # Of a solved member's one checkpoint.
+
+
+def solve(folder: RunFolder, job: Job) -> tuple[Job, dict[str, Solution]]:
+    """The solutions that the folder lacks, and the job with each member's real number of codes.
+
+    It writes nothing, so a fit that fails leaves the earlier one whole.
+    """
+    current = _current_owners(folder, job)
+    members, solutions = [], {}
+    for member in job.members:
+        if member.method.solve:
+            if member.id not in current:
+                solutions[member.id] = member.method.solve(member.task, member.config, job.dataset)
+            owners = current.get(member.id) or solutions[member.id].owners
+            task = dataclasses.replace(member.task, owners=tuple(map(int, owners)))
+            member = dataclasses.replace(member, task=task)
+        members.append(member)
+    return (dataclasses.replace(job, members=members) if job.solves else job), solutions
+
+
+def _current_owners(folder: RunFolder, job: Job) -> dict[str, list[int]]:
+    """By id, for each member that was solved on the data as it is now."""
+    if not job.solves or not folder.exists():
+        return {}
+    record = folder.read()
+    if record["data"]["fingerprint"] != job.data_record["fingerprint"]:
+        return {}
+    return {
+        member["id"]: member["task"]["owners"]
+        for member in record["members"]
+        if results.read_saved(folder.member(member["id"]) / "result.json").get("complete")
+        and Checkpoints(folder.member(member["id"])).newest()
+    }
+
+
+def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> None:
+    place, dataset = folder.member(member.id), job.dataset
+    checkpoints = Checkpoints(place)
+    checkpoints.save(STEP, solution.state)
+    unscored = [undefined("the method does not measure it")] * len(dataset.factor_names)
+    result: results.Result = {"status": "finished", "step": STEP, "complete": True}
+    result |= {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}, "guarantees": None}
+    result |= {"owners": list(member.task.owners), **solution.scores}
+    model = Model(member, job.data_record, checkpoints, "finished", (STEP, solution.state))
+    scoring.show(model, dataset, job.inputs, place)
+    files.write_json(place / "result.json", result)
