@@ -189,3 +189,33 @@ def test_a_diverged_model_is_never_scored(tmp_path, capsys):
     assert {score["value"] for score in model["consistency"]} == {None}
     with pytest.raises(wd.UserError, match="diverged"):
         wd.load(tmp_path).model()
+
+
+@pytest.mark.parametrize("path", [["members"], ["config", "steps"], ["data", "factor_names"]])
+def test_a_record_with_a_key_missing_is_called_damaged(copy, path):
+    record = part = files.read_json(copy / "run.json")
+    for key in path[:-1]:
+        part = part[key]
+    del part[path[-1]]
+    files.write_json(copy / "run.json", record)
+    for use in (wd.load, tiny.train):
+        with pytest.raises(wd.UserError, match=f"run.json is damaged: .* has no {path[-1]}"):
+            use(copy)
+
+
+@pytest.mark.parametrize("key", ["status", "metrics"])
+def test_a_result_with_a_key_missing_is_made_again(original, copy, key):
+    result = files.read_json(copy / MEMBER / "result.json")
+    files.write_json(copy / MEMBER / "result.json", {k: v for k, v in result.items() if k != key})
+    assert wd.load(copy).scores["models"][0]["status"] == "running"
+    assert tiny.train(copy).scores["models"] == tiny.scores(original)
+
+
+def test_encode_replaces_its_own_codes_and_no_other_file(original, tmp_path, capsys):
+    np.save(tmp_path / "x.npy", np.zeros((2, 8, 8, 3), np.uint8))
+    (pairs := tmp_path / "pairs.csv").write_text("a,b,relation,factor\n")
+    flags = ["encode", f"--workdir={original}", f"--images={tmp_path}/x.npy"]
+    assert main([*flags, f"--out={pairs}"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert pairs.read_text() == "a,b,relation,factor\n"
+    assert [main([*flags, f"--out={tmp_path}/codes.csv"]) for _ in range(2)] == [0, 0]

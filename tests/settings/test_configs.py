@@ -8,7 +8,7 @@ import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.engine import schedule
 from weak_disentangle.run.roster import DataFacts, list_members
-from weak_disentangle.settings.fields import flatten, resolve
+from weak_disentangle.settings.fields import PRESETS, flatten, resolve
 from weak_disentangle.theory.supervision import Supervision, format_sets, parse_sets
 
 NAMES = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
@@ -101,7 +101,7 @@ def test_on_a_users_lists_a_config_takes_the_rows_of_its_kind():
         (["--config=rank:factor=9,preset=paper"], ["'9'", "0 to 5"]),
         (["--config=rank:factor=0,1"], ["NAME=VALUE"]),
         (["--config=rank:factr=3"], ["Did you mean 'factor'"]),
-        (["--config=rank:preset=huge"], ["quick, standard, paper"]),
+        (["--config=rank:preset=huge"], ["quick, standard, laptop, paper"]),
         (["--config=rnk"], ["Did you mean 'rank'"]),
         (["--config.stpes=3"], ["Did you mean 'steps'", "checkpoint_every"]),
         (["--config.steps=many"], ["whole number"]),
@@ -118,6 +118,18 @@ def test_on_a_users_lists_a_config_takes_the_rows_of_its_kind():
         (["--sweep=steps=1,2"], ["cannot vary steps"]),
         (["--config=single_factor", "--config.seeds=1000"], ["10,000 members"]),
         (["--steps=3"], ["--config.FIELD=VALUE"]),
+        (["--sweep=model.width=1", "--sweep=model.width=2"], ["model.width twice"]),
+        (["--workdir=runs/a", "--workdir=runs/b"], ["--workdir is given twice"]),
+        (["--config.augment=flop"], ["Did you mean 'flip'"]),
+        (
+            [
+                "--config=rank:preset=standard",
+                "--config.image_size=128",
+                "--config.model.width=8",
+                "--config.batch_size=4096",
+            ],
+            ["GiB of memory", "Lower batch_size"],
+        ),
         (["--host_id=1"], ["go together"]),
     ],
 )
@@ -138,3 +150,22 @@ def test_a_dry_run_needs_no_data_and_writes_nothing(tmp_path, monkeypatch, capsy
     assert "Data: 5.5 GiB" in out
     assert np.sum(["-seed0" in line for line in out.splitlines()]) == 32
     assert not list(tmp_path.iterdir())
+
+
+def test_a_preset_fills_the_method_and_the_batch_unless_they_are_set(monkeypatch):
+    monkeypatch.setitem(PRESETS, "other", PRESETS["quick"] | {"method": "gvae", "batch_size": 8})
+    config = wd.load_config("change", {"preset": "other"})
+    assert (config.method, config.batch_size) == ("gan", 64)  # As programs have always read them.
+    assert [resolve(flatten(config))[name] for name in ("method", "batch_size")] == ["gvae", 8]
+    config.update(method="gan", batch_size=64)
+    assert [resolve(flatten(config))[name] for name in ("method", "batch_size")] == ["gan", 64]
+
+
+def test_a_typo_in_a_config_file_gets_one_short_line(tmp_path, capsys):
+    text = "import weak_disentangle as wd\ndef get_config():\n  c = wd.default_config()\n"
+    (tmp_path / "mine.py").write_text(text + "  c.stpes = 3\n")
+    assert main(["train", f"--config={tmp_path}/mine.py"]) == 1
+    message = capsys.readouterr().err
+    assert message.endswith(
+        "line 4, failed: there is no config field 'stpes'. Did you mean 'steps'?\n"
+    )

@@ -11,12 +11,13 @@ import jax.numpy as jnp
 
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.members import Member, Shape, Values
+from weak_disentangle.methods import augment
 from weak_disentangle.methods.base import Learner, Losses, State
 from weak_disentangle.supervision.pools import Plan, Pools
 from weak_disentangle.supervision.sampler import Batch, Sampler
 
 # A member's random streams are functions of its seed and the step, and of nothing else.
-_INIT, _ROWS, _IMAGES, _METHOD = range(4)
+_INIT, _ROWS, _IMAGES, _METHOD, _AUGMENT = range(5)
 
 
 class Shared(NamedTuple):
@@ -62,9 +63,11 @@ def draw_rows(sampler: Sampler, lane: Lane, pools: Pools, step: chex.Numeric) ->
 
 
 def draw_images(
-    sampler: Sampler, lane: Lane, rows: Batch, stored: Any, step: chex.Numeric
+    shape: Shape, sampler: Sampler, lane: Lane, rows: Batch, stored: Any, step: chex.Numeric
 ) -> Batch:
-    return sampler.finish(rows, stored, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
+    batch = sampler.finish(rows, stored, jax.random.fold_in(_stream(lane.values, _IMAGES), step))
+    key = jax.random.fold_in(_stream(lane.values, _AUGMENT), step)
+    return augment.apply(shape["augment"], batch, key)
 
 
 def take_step(learner: Learner, state: State, batch: Any, key: jax.Array) -> tuple[State, Losses]:
@@ -92,7 +95,7 @@ class Program:
             rows = draw_rows(self.sampler, lane, shared.pools, t)
             if stored is None:
                 stored = self.sampler.fetch(shared.stored, rows)
-            batch: dict[str, Any] = draw_images(self.sampler, lane, rows, stored, t)
+            batch: dict[str, Any] = draw_images(self.shape, self.sampler, lane, rows, stored, t)
             if shared.inputs:
                 batch["inputs"] = shared.inputs
             key = jax.random.fold_in(_stream(lane.values, _METHOD), t)

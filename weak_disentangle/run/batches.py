@@ -19,7 +19,7 @@ def iterate(job: Job) -> Iterator[Batch]:
     sampler = job.feed.sampler(member.shape)
     lane, pools = jax.device_put((job.feed.lane(member), job.feed.pools), cpu)
     rows_at = jax.jit(functools.partial(draw_rows, sampler))
-    images_at = jax.jit(functools.partial(draw_images, sampler))
+    images_at = jax.jit(functools.partial(draw_images, member.shape, sampler))
 
     def read(step: int) -> Batch:
         rows = jax.device_get(rows_at(lane, pools, step))

@@ -35,6 +35,7 @@ class Model:
     checkpoints: Checkpoints
     status: str
     loaded: tuple[int, State] | None = None  # The step and the state, as saved.
+    matched: tuple[int, ...] | None = None  # The owners that scoring found.
     _settled: State = None
 
     def __repr__(self) -> str:
@@ -212,6 +213,15 @@ class Model:
         return pure_model(self.learner, self.state, self.member.task)
 
     # What follows serves the package, and is no part of the public API.
+
+    @property
+    def matched_owners(self) -> tuple[int, ...]:
+        """As `latent_owners`, with scoring's match where the method has none of its own."""
+        if self.method.aligned:
+            return self.latent_owners
+        if self.matched is None:
+            raise UserError(f"{self.id}'s codes are not matched to factors yet. Run `evaluate`.")
+        return self.matched + self.latent_owners[len(self.matched) :]
 
     def prepare(self, images: ImagesOrPath) -> tuple[list[str], Iterable[np.ndarray]]:
         """The images' names, and batches of what the encoder reads."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset
 from weak_disentangle.engine.members import Member, own_fields
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Shapes, Task
@@ -125,7 +125,7 @@ def read_supervision(fields: Fields, data: DataFacts) -> Supervision:
             f"It has: {data.listed.describe(data.factor_names)}. The config `mixed` takes them all."
         )
     shares = data.listed.change_shares_nuisance if data.listed else not data.nuisance_latents
-    return Supervision(**sets, change_shares_nuisance=shares)
+    return Supervision(**sets, change_shares_nuisance=shares and not fields["augment"])
 
 
 def _sets(kind: str, text: str, data: DataFacts) -> tuple[FactorSet, ...]:
@@ -147,7 +147,9 @@ def _task(fields: Fields, supervision: Supervision, data: DataFacts, inputs: Sha
     owners = _owners(fields, supervision, data.factor_names)
     method = get_method(fields["method"])
     if nuisance is None:
-        nuisance = data.nuisance_latents and (method.nuisance_latents or data.nuisance_latents)
+        # A generator must draw what augmentation changes, too.
+        needed = data.nuisance_latents or (NUISANCE_LATENTS if fields["augment"] else 0)
+        nuisance = (method.nuisance_latents or needed) if needed else 0
     if count_codes := hooks_of(method).codes:
         owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(

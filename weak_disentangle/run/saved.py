@@ -212,5 +212,6 @@ class Run:
     def _model(self, saved: MemberRecord) -> Model:
         member = Member.from_json(saved, self.record["config"]["steps"])
         folder = self.folder.member(member.id)
-        status = results.read_result(folder, self.record["config"]["steps"])["status"]
-        return Model(member, self._data, Checkpoints(folder), status)
+        result = results.read_result(folder, member.steps)
+        matched = tuple(result["owners"]) if "owners" in result else None
+        return Model(member, self._data, Checkpoints(folder), result["status"], matched=matched)

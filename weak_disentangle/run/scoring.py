@@ -72,7 +72,7 @@ def guaranteed(
     """The factors for which the calculus promises each score. None if its premises do not hold."""
     if not names or not member.method.matches_distribution or member.fields["supervision.noise"]:
         return None
-    known = derive(member.supervision, names, nuisance)
+    known = derive(member.supervision, names, nuisance or bool(member.fields["augment"]))
     return {
         "consistency": [i for i in range(len(names)) if known.consistent((i,))],
         "restrictiveness": [i for i in range(len(names)) if known.restrictive((i,))],

@@ -12,6 +12,7 @@ from typing import Any
 from ml_collections import ConfigDict, config_dict
 
 from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.methods import augment
 from weak_disentangle.methods.base import Limits
 from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import METHODS, get_method
@@ -48,6 +49,7 @@ _FIELDS: Fields = {
     "checkpoint_every": int,
     "log_every": int,
     "precision": "auto",
+    "augment": "",
     "supervision.label": "",
     "supervision.share": "",
     "supervision.change": "",
@@ -105,6 +107,16 @@ PRESETS: dict[str, Fields] = {
         "data": "scene",
         "steps": 30_000,
         "checkpoint_every": 5_000,
+        "log_every": 100,
+    },
+    "laptop": {
+        **_PAPER_NETWORKS,
+        "data": "scene",
+        "method": "direct",
+        "batch_size": 32,
+        "vae.learning_rate": 1e-3,
+        "steps": 4_000,
+        "checkpoint_every": 1_000,
         "log_every": 100,
     },
     "paper": {
@@ -210,6 +222,13 @@ def check_together(fields: Fields) -> None:
     """Refuses a member's fields that are each valid alone."""
     if fields["model.architecture"] == "conv" and fields["image_size"] == 28:
         raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
+    solved = get_method(fields["method"]).solve
+    if augment.parse(fields["augment"]) and (
+        solved or fields.get("backbone") or fields.get("features")
+    ):
+        raise UserError(
+            "`augment` changes pixels at each step, so it goes with no features or probe."
+        )
 
 
 def convert(name: str, value: Any) -> Any:

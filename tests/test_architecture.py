@@ -1,0 +1,78 @@
+"""The rules of docs/architecture.md, checked on the source."""
+
+import ast
+import collections
+from pathlib import Path
+
+import pytest
+
+import weak_disentangle as wd
+
+ROOT = Path(__file__).resolve().parents[1]
+PACKAGE = ROOT / "weak_disentangle"
+ORDER = (
+    *("__main__", "cli", "judge", "api", "run", "comparison", "report", "engine", "settings"),
+    *("methods", "scores", "features", "networks", "supervision", "data", "theory"),
+    *("files", "storage", "errors", "__init__"),
+)
+SOURCES = {path: ast.parse(path.read_text()) for path in sorted(PACKAGE.rglob("*.py"))}
+
+
+def imported(tree):
+    """The dotted names that a module imports from the package, inside functions too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        yield from (name.split(".")[1:] for name in names if name.startswith("weak_disentangle."))
+
+
+def test_imports_point_down():
+    upward = [
+        f"{path.relative_to(PACKAGE)} imports {'.'.join(name)}"
+        for path, tree in SOURCES.items()
+        for name in imported(tree)
+        if name != ["__version__"]
+        and ORDER.index(name[0]) < ORDER.index(Path(path.relative_to(PACKAGE).parts[0]).stem)
+    ]
+    assert not upward
+
+
+def test_no_two_classes_have_one_name():
+    names = collections.Counter(
+        node.name
+        for tree in SOURCES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ClassDef)
+    )
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_nothing_reaches_into_anothers_private_attributes():
+    reaching = [
+        f"{path.relative_to(PACKAGE)}:{node.lineno} {node.attr}"
+        for path, tree in SOURCES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute)
+        and node.attr.startswith("_")
+        and not node.attr.endswith("__")
+        and node.attr not in ("_replace", "_asdict", "_fields")  # A named tuple's public ones.
+        and not (isinstance(node.value, ast.Name) and node.value.id in ("self", "cls"))
+    ]
+    assert not reaching
+
+
+@pytest.mark.parametrize("folder", ["configs", "examples"])
+def test_files_that_users_copy_import_public_names_only(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        private = [
+            name for name in imported(ast.parse(path.read_text())) if name[0] not in wd.__all__
+        ]
+        assert not private, path
+
+
+def test_the_manual_lists_every_public_name():
+    manual = (ROOT / "docs/python.md").read_text()
+    assert not [name for name in wd.__all__ if f"`{name}" not in manual or not getattr(wd, name)]
