@@ -34,6 +34,10 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--images", required=True, help="an image, a folder of them, or an .npz, .npy or .h5 file")
     add("--member", help="the id of a member of a sweep (default: the first)")
+    add(
+        "--features", help="the embeddings of these images, for a run that learned from such a file"
+    )
+    add("--backbone", help="the folder of the run's backbone, if it has moved")
     add("--overwrite", action="store_true", help="replace what is at --out already")
 
 
@@ -52,4 +56,7 @@ def load_run(args: argparse.Namespace) -> Run:
     moved = dict(text.partition("=")[::2] for text in given.get("moved") or ())
     if not all(moved.values()):
         raise UserError("--moved takes FIELD=PATH, as in --moved=joint.prior=samples.csv.")
-    return api.load(args.workdir, data=given.get("data"), labels=given.get("labels"), moved=moved)
+    moved |= {
+        name: given[name] for name in ("data", "labels", "features", "backbone") if given.get(name)
+    }
+    return api.load(args.workdir, moved=moved)

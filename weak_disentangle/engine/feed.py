@@ -1,6 +1,7 @@
 """Getting a data set to the devices: whole if it fits, and else a block of steps at a time."""
 
 import concurrent.futures
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -59,7 +60,11 @@ class Feed:
         return Lane(member.values, self._plans[member.supervision])
 
     def sampler(self, shape: Shape) -> Sampler:
-        return Sampler.of(self.dataset, shape.task.kinds, shape["batch_size"])
+        sampler = Sampler.of(self.dataset, shape.task.kinds, shape["batch_size"])
+        # JAX's caches keep a compiled function alive, so it must not hold on to the pixels.
+        images = self.dataset.inputs
+        empty = dataclasses.replace(images, stored=np.array(images.stored[:0]))
+        return dataclasses.replace(sampler, images=empty)
 
     def program(self, shape: Shape) -> Program:
         precision = runtime.precision(shape["precision"])

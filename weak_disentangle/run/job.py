@@ -6,6 +6,7 @@ import functools
 import jax
 from ml_collections import ConfigDict
 
+from weak_disentangle import features
 from weak_disentangle.data import load
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine import memory, runtime, schedule
@@ -20,6 +21,7 @@ from weak_disentangle.run.roster import DataFacts, describe, list_members, read_
 from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
 
+_SOURCES = ("data", "data_dir", "labels", "backbone", "features")
 _DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
 
 
@@ -63,7 +65,7 @@ class Job:
     def data_record(self) -> DataRecord:
         dataset = self.dataset
         built_in = hooks_of(get_method(self.config["method"])).sources
-        sources = {name: self.config[name] for name in ("data", "data_dir", "labels", *built_in)}
+        sources = {name: self.config[name] for name in (*_SOURCES, *built_in)}
         return {
             "name": dataset.name,
             "fingerprint": hooks.content_of(dataset, self.inputs, votes=self.solves),
@@ -78,6 +80,7 @@ class Job:
             "image_shape": list(dataset.images.shape),
             "nuisance": dataset.nuisance_latents > 0,
             "preprocessing": dataset.preprocessing,
+            "features": dataset.features and dict(dataset.features.recipe),
             "domain": hooks.domain_record(self.inputs),
         }
 
@@ -109,22 +112,26 @@ def cut(
 def load_data(fields: Fields) -> tuple[Dataset, Inputs]:
     options = {name: fields[name] for name in _DATA_OPTIONS}
     dataset = load.load_dataset(fields["data"], fields["image_size"], **options)
+    if fields["backbone"] or fields["features"]:
+        runtime.configure()  # A backbone is compiled too.
+        dataset = features.attach(dataset, fields["backbone"], fields["features"])
     return dataset, hooks.load_inputs(fields, dataset)
 
 
 def published_facts(fields: Fields) -> DataFacts | None:
     """What is known of a named data set without its files."""
     name, size = load.catalog_name(fields["data"]), fields["image_size"]
-    if not name or fields["factors"] or hooks_of(get_method(fields["method"])).inputs:
+    reads_more = (
+        fields["backbone"] or fields["features"] or hooks_of(get_method(fields["method"])).inputs
+    )
+    if not name or fields["factors"] or reads_more:
         return None
     known = load.outline(name)
     return DataFacts(name, known.factor_names, (size, size, known.channels), known.nuisance_latents)
 
 
 def _absolute(field: str, source: str | None) -> str | None:
-    if not source or (
-        field not in ("data_dir", "labels")
-        and (load.catalog_name(source) or source.startswith("tfds:"))
-    ):
+    if not source or (field == "backbone" and not load.local(source).is_dir()):
         return source
-    return str(load.local(source))
+    is_name = load.catalog_name(source) or source.startswith("tfds:")
+    return source if is_name and field not in _SOURCES[1:] else str(load.local(source))

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
@@ -16,6 +16,7 @@ from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape, Values
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import UserError
+from weak_disentangle.features import Extractor
 from weak_disentangle.methods.base import Learner, Method, State
 from weak_disentangle.report.records import DataRecord, Setting
 from weak_disentangle.run import encoding
@@ -36,6 +37,7 @@ class Model:
     status: str
     loaded: tuple[int, State] | None = None  # The step and the state, as saved.
     matched: tuple[int, ...] | None = None  # The owners that scoring found.
+    moved: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Files, by config field.
     _settled: State = None
 
     def __repr__(self) -> str:
@@ -225,7 +227,19 @@ class Model:
 
     def prepare(self, images: ImagesOrPath) -> tuple[list[str], Iterable[np.ndarray]]:
         """The images' names, and batches of what the encoder reads."""
-        return as_in_training(images, self.data["preprocessing"], self.data["image_shape"])
+        if self.extractor is None:
+            return as_in_training(images, self.data["preprocessing"], self.data["image_shape"])
+        if isinstance(images, np.ndarray) and images.shape[1:] == self.member.task.image_shape:
+            return list(map(str, range(len(images)))), [images]  # Features already.
+        names, values = self.extractor.extract(images)
+        return names, [values[:, None, None]]
+
+    @functools.cached_property
+    def extractor(self) -> Extractor | None:
+        """What turns images into the features that the encoder reads, if it reads no pixels."""
+        if not (recipe := self.data.get("features")):
+            return None
+        return Extractor.from_recipe(recipe, self.moved.get("backbone"), self.moved.get("features"))
 
     def require(self, function: str) -> None:
         if getattr(self.learner, function) is None:

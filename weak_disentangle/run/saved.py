@@ -40,7 +40,7 @@ class Run:
         self._data, self._loaded = self.record["data"], loaded
         for name in set(sources or ()) - set(self._data["sources"]):
             raise unknown("source", name, self._data["sources"])
-        self._sources = {**self._data["sources"], **(sources or {})}
+        self._moved = dict(sources or {})
         warn_of_changed_plugins(folder, self.record)
         self.workdir = folder.name
         self.factor_names = tuple(self._data["factor_names"])
@@ -63,7 +63,7 @@ class Run:
         """The data, and the method's further inputs."""
         if self._loaded:
             return self._loaded
-        fields = resolve({}) | self.record["config"] | self._sources
+        fields = resolve({}) | self.record["config"] | self._data["sources"] | self._moved
         moved = "If the data has moved, give its new place with --data."
         for name in hooks_of(get_method(fields["method"])).sources:
             moved += f" If {name} has, use --moved={name}=PATH."
@@ -214,4 +214,11 @@ class Run:
         folder = self.folder.member(member.id)
         result = results.read_result(folder, member.steps)
         matched = tuple(result["owners"]) if "owners" in result else None
-        return Model(member, self._data, Checkpoints(folder), result["status"], matched=matched)
+        return Model(
+            member,
+            self._data,
+            Checkpoints(folder),
+            result["status"],
+            matched=matched,
+            moved=self._moved,
+        )

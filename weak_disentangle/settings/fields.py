@@ -38,6 +38,8 @@ _FIELDS: Fields = {
     "data_dir": str,
     "labels": str,
     "factors": str,
+    "backbone": str,
+    "features": str,
     "held_out": float,
     "fit": "crop",
     "image_size": int,
@@ -128,10 +130,11 @@ PRESETS: dict[str, Fields] = {
     },
 }
 
-# Where the data is, how far to train and on what: none of these changes what a step computes.
+# Where the data is (its fingerprint covers what it holds), how far to train and on what.
+# None of these changes what a step computes.
 _OPERATIONAL = frozenset(
     {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
-    | {"hardware.members_per_device", "hardware.stream"}
+    | {"hardware.members_per_device", "hardware.stream", "backbone", "features"}
 )
 # The same for every member of a run.
 _RUN_WIDE = {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
@@ -223,9 +226,7 @@ def check_together(fields: Fields) -> None:
     if fields["model.architecture"] == "conv" and fields["image_size"] == 28:
         raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
     solved = get_method(fields["method"]).solve
-    if augment.parse(fields["augment"]) and (
-        solved or fields.get("backbone") or fields.get("features")
-    ):
+    if augment.parse(fields["augment"]) and (solved or fields["backbone"] or fields["features"]):
         raise UserError(
             "`augment` changes pixels at each step, so it goes with no features or probe."
         )
