@@ -17,6 +17,7 @@ from weak_disentangle.data.builtin.sprites import Paint
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.oracle import fit_predictor
+from weak_disentangle.scores.protocol import Protocol
 
 PAPER = {"symmetric": "0.17 / 0.04", "avb": "0.29 / 0.04", "vae": "0.88 / 0.04", "no_critics": ""}
 METRICS = ("latent_mse", "image_mse", "prior_distance")
@@ -70,7 +71,9 @@ def translation(args):
             spread(np.mean((m.translate(painted, reverse=True) - plain) ** 2) for m in run.models),
         )
     predictor, _ = fit_predictor(load_dataset(str(paths[1]), 32))
-    best = score_dataset(lambda x: predictor(Paint()(x)), run.dataset, "order", metrics=())
+    best = score_dataset(
+        lambda x: predictor(Paint()(x)), run.dataset, "order", protocol=Protocol(())
+    )
     print_row("the true pair", *(f"{best['consistency'][k]['value']:.4f}" for k in columns), 0, 0)
     blank = (f"{images.var(axis=0).mean():.4f}" for images in (painted, plain))
     print_row("the mean image", "", "", "", *blank)

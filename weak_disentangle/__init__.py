@@ -11,6 +11,7 @@ _HOMES = {
     "train_study": "api",
     "load": "api",
     "batches": "api",
+    "compare": "run.comparing",
     "Run": "run.saved",
     "Model": "run.model",
     "load_config": "settings.loading",

@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "score the models of a run in full",
     "select": "rank a sweep's members from pairs alone",
     "report": "turn a run into one HTML page, with the paper's figures",
+    "compare": "make one table of runs and outside encoders, over seeds",
     "encode": "write named codes for new images",
     "translate": "carry images from one domain to the other",
     "score": "score any encoder's codes against true factors",

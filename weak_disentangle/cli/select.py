@@ -5,11 +5,11 @@ No factor label is compared with a code. Where images were held out, only their 
 """
 
 import argparse
-from typing import Any
 
 from weak_disentangle import files
 from weak_disentangle.cli import options, tables
 from weak_disentangle.cli.score import add_protocol
+from weak_disentangle.scores.selection import Selection
 
 _SOURCES = {
     "fresh": "drawn afresh",
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         _show(selection)
 
 
-def _show(selection: dict[str, Any]) -> None:
+def _show(selection: Selection) -> None:
     out, models, pairs = tables.console(), selection["models"], selection["pairs"]
     best = models[0]
     counts = [f"{pairs[kind]:,} {kind}" for kind in ("share", "change", "rank") if pairs[kind]]

@@ -3,7 +3,6 @@
 import shlex
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from etils import epath
 from rich.console import RenderableType
@@ -12,7 +11,9 @@ from rich.table import Table
 
 from weak_disentangle import files
 from weak_disentangle.cli import tables
+from weak_disentangle.methods.probe.record import Verdict
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
+from weak_disentangle.run.results import describe_fall
 
 _MOST_IN_FULL, _MOST_ROWS = 4, 64
 
@@ -26,12 +27,16 @@ def show(scores: RunScores, workdir: str, as_json: bool, only: Sequence[str] | N
     if len(models) > _MOST_IN_FULL:
         console.print(_sweep_table(models))
     for model in models if len(models) <= _MOST_IN_FULL else ():
-        if verdict := model.get("verdict"):
-            for line in _in_plain_words(verdict):
-                console.print(line)
+        verdict, solved = model.get("verdict"), model.get("complete") and "reached" not in model
+        if not solved or len(models) > 1:
+            console.print(f"\n{model['id']}: {_course(model)}", style="bold")
+        if model["status"] == "diverged":
             continue
-        console.print(f"\n{model['id']}: {model['status']} at step {model['step']:,}", style="bold")
-        if model["status"] != "diverged":
+        for part in _in_plain_words(verdict) if verdict else ():
+            console.print(part)
+        if fell := model.get("fell"):
+            console.print(f"\nNote: {describe_fall(fell)}")
+        if not solved:
             for part in _in_full(model, scores["factors"]):
                 console.print(part)
     print("\n" + "\n".join(_where(models, workdir)))
@@ -49,7 +54,14 @@ def show_study(runs: Mapping[str, RunScores], as_json: bool) -> None:
     print(f"Next:     weak-disentangle compare {shlex.quote(study)}")
 
 
-def _in_plain_words(verdict: Mapping[str, Any]) -> Iterator[RenderableType]:
+def _course(model: MemberScores) -> str:
+    if "reached" not in model:
+        return f"{model['status']} at step {model['step']:,}"
+    status = "stopped early" if model.get("complete") else model["status"]
+    return f"{status} at step {model['reached']:,}; the best was step {model['step']:,}"
+
+
+def _in_plain_words(verdict: Verdict) -> Iterator[RenderableType]:
     yield ""
     yield tables.plain(verdict["summary"], "bold")
     for factor in verdict["factors"]:
@@ -64,6 +76,9 @@ def _in_plain_words(verdict: Mapping[str, Any]) -> Iterator[RenderableType]:
 
 def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:
     checks = model["guarantees"]["checks"] if model["guarantees"] else []
+    if "verdict" in model:  # On a user's own judgements, that says what was learned.
+        checks = []
+        yield ""
     c, r = ([check["factor"] for check in checks if check["score"] == kind] for kind in PROPERTIES)
     if names:
         yield tables.factor_table(names, model, consistent=c, restrictive=r)

@@ -46,6 +46,8 @@ class Curves:
 
     def add(self, step: int, values: Mapping[str, float | None]) -> None:
         finite = {k: round(v, 6) for k, v in values.items() if v is not None and math.isfinite(v)}
+        if any(p["step"] == step and p["values"].keys() == finite.keys() for p in self.points[-2:]):
+            return  # A checkpoint that is scored again, on resuming.
         self.points.append({"step": step, "time": round(time.time(), 1), "values": finite})
 
     def save(self) -> None:

@@ -61,7 +61,8 @@ class Loop:
     log_every: int
     _per_call: int = 1
 
-    def run(self, steps: int, checkpoint_every: int) -> None:
+    def run(self, steps: int, next_stop: Callable[[int], int]) -> None:
+        """Trains up to `steps`. `next_stop` gives the checkpoint that follows a step."""
         members = [trainee.member for trainee in self.trainees]
         lanes = self.layout.scatter([self.feed.lane(member) for member in members])
         shared = self.feed.shared_on(self.layout)
@@ -78,7 +79,7 @@ class Loop:
             # After a kill in mid-save some members are ahead. They wait for the others.
             start = min(t.step for t in live)
             ahead = [t.step for t in live if t.step > start]
-            stop = min(steps, _next_multiple(start, checkpoint_every), *ahead)
+            stop = min(steps, next_stop(start), *ahead)
             moving = [t for t in live if t.step == start]
             with interrupts.deferred() as signals:
                 self._stretch(call, moving, stop, lambda: bool(signals or self.observer.halted()))

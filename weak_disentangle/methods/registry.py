@@ -10,11 +10,13 @@ from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import gan, guided, vae
 from weak_disentangle.methods.base import Method
 from weak_disentangle.methods.joint import method as joint
+from weak_disentangle.methods.probe import method as probe
 
 METHODS: dict[str, Method] = {
     "gan": gan.METHOD,
     "guided": guided.GUIDED,
     "encoder_only": guided.ENCODER_ONLY,
+    "probe": probe.METHOD,
     **vae.METHODS,
     "joint_matching": joint.METHOD,
 }

@@ -12,7 +12,7 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member
-from weak_disentangle.errors import warn
+from weak_disentangle.errors import UserError, warn
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.report.records import DataRecord
@@ -41,6 +41,8 @@ class Job:
         dataset, inputs = load_data(fields)
         facts = DataFacts.of(dataset)
         members = list_members(given, facts, hooks.on_device(inputs))
+        if dataset.held_out is None and any(member.fields["keep"] == "best" for member in members):
+            raise UserError("keep=best chooses on held-out images. Set --config.held_out=0.2.")
         # A solved run keeps the word `all`, which comes to mean more as rows are added.
         solved = all(member.method.solve for member in members)
         if not solved and not is_sweep_of_factors(fields, facts.factor_names):

@@ -5,7 +5,8 @@ once, and neither undoes the other's work.
 """
 
 import concurrent.futures
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from etils import epath
 
@@ -13,6 +14,7 @@ from weak_disentangle import files
 from weak_disentangle.errors import UserError
 from weak_disentangle.report.records import PROPERTIES, MemberRecord, MemberScores, RunScores
 from weak_disentangle.run.folder import FORMAT, RunFolder
+from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.score import undefined
 from weak_disentangle.theory.supervision import KINDS, format_sets
 
@@ -52,6 +54,13 @@ def is_finished(result: Result, steps: int) -> bool:
     return result.get("complete", False) or result.get("reached", result["step"]) >= steps
 
 
+def describe_fall(fell: Mapping[str, float]) -> str:
+    return (
+        f"its score on held-out images fell from {fell['best']:.2f} at step {fell['best_step']:,} "
+        f"to {fell['last']:.2f}, so it is memorising its pairs. --config.keep=best keeps the best."
+    )
+
+
 def gather(folder: RunFolder, strict: bool = False) -> RunScores:
     """The content of scores.json. If `strict`, a damaged result is refused."""
     record = folder.read()
@@ -77,7 +86,7 @@ def gather(folder: RunFolder, strict: bool = False) -> RunScores:
 
     with concurrent.futures.ThreadPoolExecutor(16) as pool:  # A bucket answers slowly.
         models = list(pool.map(entry, record["members"]))
-    return {"format": FORMAT, "factors": names, "models": models}
+    return cast(RunScores, Scores({"format": FORMAT, "factors": names, "models": models}))
 
 
 def publish(folder: RunFolder) -> RunScores:

@@ -8,14 +8,14 @@ from tqdm.auto import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.report.records import MemberRecord, RunScores
-from weak_disentangle.run import results, scoring, selecting
+from weak_disentangle.run import reporting, results, scoring, selecting
+from weak_disentangle.run.assessing import weights_of
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.hooks import content_of
 from weak_disentangle.run.identity import warn_of_changed_plugins
@@ -23,6 +23,8 @@ from weak_disentangle.run.job import load_data
 from weak_disentangle.run.model import Model
 from weak_disentangle.scores.generator import score_generator
 from weak_disentangle.scores.protocol import Protocol, parse_metrics
+from weak_disentangle.scores.selection import Selection
+from weak_disentangle.scores.truth import Part
 from weak_disentangle.settings.fields import resolve
 from weak_disentangle.theory.supervision import parse_sets
 
@@ -152,7 +154,7 @@ class Run:
                 model.release()
         return results.publish(self.folder)
 
-    def select(self, *, samples: int = Protocol.samples, seed: int = Protocol.seed) -> dict:
+    def select(self, *, samples: int = Protocol.samples, seed: int = Protocol.seed) -> Selection:
         """Ranks the members from pairs alone, with no factor labels, and writes selection.json.
 
         Args:
@@ -163,6 +165,17 @@ class Run:
           The content of selection.json: `best` is an id, and `models` are in order.
         """
         return selecting.select(self.folder, self._started(), self.dataset, samples, seed)
+
+    def report(self, member: str | None = None) -> reporting.Report:
+        """Writes report.html, one page that opens offline, and its figures.
+
+        Args:
+          member: the id of the one to show in full. By default the best, as chosen without labels.
+
+        Returns:
+          The page's `path`, its `headline`, the `member` shown, and the `figures` beside it.
+        """
+        return reporting.report(self, member)
 
     def _started(self) -> list[Model]:
         if not (models := self.models):
@@ -175,7 +188,8 @@ class Run:
         folder, steps = self.folder.member(model.id), self.record["config"]["steps"]
         result: results.Result = {"step": model.step}
         try:
-            result |= scoring.score(model, *self._load(), protocol, tell)
+            part: Part = "reporting" if model.member.fields["keep"] == "best" else "all"
+            result |= scoring.score(model, *self._load(), protocol, True, part=part, progress=tell)
         except scoring.Unsound:
             files.write_json(folder / "evaluation.json", result | {"status": "diverged"})
             return
@@ -217,7 +231,7 @@ class Run:
         return Model(
             member,
             self._data,
-            Checkpoints(folder),
+            weights_of(member, folder),
             result["status"],
             matched=matched,
             moved=self._moved,

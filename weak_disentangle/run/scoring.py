@@ -1,27 +1,24 @@
-"""Scores and pictures of one member, at a checkpoint, at the end of training, or on request."""
+"""Scores of one member, at a checkpoint, at the end of training, or on request."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
-from etils import epath
 
-from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.curves import Point
 from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.hooks import Inputs, hooks_of
-from weak_disentangle.report import pictures
 from weak_disentangle.report.records import PROPERTIES, Check, Checks, Property
 from weak_disentangle.run.model import Model
 from weak_disentangle.run.results import Result
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import Undefined, undefined
+from weak_disentangle.scores.truth import Part
 from weak_disentangle.theory.calculus import derive
 
 THRESHOLD = 0.95  # A guarantee counts as reached from this score up.
-GLANCE = Protocol(metrics=(), samples=1_000)  # For the curves.
 
 
 class Unsound(Exception):
@@ -33,8 +30,13 @@ def score(
     dataset: Dataset,
     inputs: Inputs,
     protocol: Protocol,
+    in_full: bool = False,
+    *,
+    part: Part = "all",
     progress: Callable[[str], object] | None = None,
 ) -> Result:
+    """The member's scores, and `in_full` those that its method adds."""
+
     def encode(images: np.ndarray) -> np.ndarray:
         codes = model.apply("encode", images)
         if not np.isfinite(codes).all():
@@ -48,21 +50,25 @@ def score(
             plain = dataclasses.replace(protocol, metrics=())
             scores = dict(score_dataset(read, dataset, "order", plain))
         else:
-            scores = dict(score_dataset(encode, dataset, owners, protocol, progress=progress))
+            scores = dict(
+                score_dataset(encode, dataset, owners, protocol, part=part, progress=progress)
+            )
     except Undefined as why:
         unscored = [undefined(why)] * len(dataset.factor_names)
         scores = {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}}
-    if hooks.score and protocol is not GLANCE:
+    if hooks.score and in_full:
         own = hooks.score(model, dataset, inputs)
         scores["metrics"] = own | (scores["metrics"] if dataset.factor_names else {})
     return scores
 
 
-def curve_values(scores: Result, names: tuple[str, ...]) -> dict[str, float | None]:
+def curve_values(
+    scores: Result, names: tuple[str, ...], kinds: Iterable[str] = PROPERTIES
+) -> dict[str, float | None]:
     return {
         f"{kind}/{name}": one["value"]
-        for kind in PROPERTIES
-        for name, one in zip(names, scores[kind], strict=True)
+        for kind in kinds
+        for name, one in zip(names, scores.get(kind, ()), strict=False)
     }
 
 
@@ -100,31 +106,3 @@ def check_guarantees(
                 Check(score=kind, factor=i, value=value, untrained=before, reached=reached)
             )
     return {"threshold": threshold, "checks": checks}
-
-
-def show(model: Model, dataset: Dataset, inputs: Inputs, folder: epath.Path) -> None:
-    own = hooks_of(model.method).show
-    drawn = own(model, dataset, inputs) if own else _samples_and_traversals(model, dataset)
-    for name, one in drawn.items():
-        files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
-
-
-def _samples_and_traversals(model: Model, dataset: Dataset) -> dict[str, bytes]:
-    rng, grid = np.random.default_rng(0), (pictures.ROWS, pictures.COLUMNS)
-    count, shape, latents = grid[0] * grid[1], dataset.images.shape, len(model.latent_owners)
-    real = dataset.images.read(rng.integers(dataset.images.count, size=count), rng)
-    samples = [("real", real.reshape(*grid, *shape))]
-    if not model.can_generate:
-        return {"samples.png": pictures.sheet(samples)}
-    fake = model.generate(rng.standard_normal((count, latents)))
-    titles = list(model.code_names)
-    if not model.method.aligned:
-        titles = [f"code {i}" for i in range(len(titles))]
-    titles += [f"nuisance {i}" for i in range(latents - len(titles))]
-    blocks = [
-        (name, pictures.traversal(model.generate, latents, i)) for i, name in enumerate(titles)
-    ]
-    return {
-        "samples.png": pictures.sheet([*samples, ("generated", fake.reshape(*grid, *shape))]),
-        "traversals.png": pictures.sheet(blocks),
-    }

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import tqdm
 
@@ -11,12 +10,12 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.model import Model
-from weak_disentangle.scores.selection import Candidate, rank_encoders
+from weak_disentangle.scores.selection import Candidate, Selection, rank_encoders
 
 
 def select(
     folder: RunFolder, models: Sequence[Model], dataset: Dataset, samples: int, seed: int
-) -> dict[str, Any]:
+) -> Selection:
     """Writes and returns selection.json."""
     by_id, steps = {model.id: model for model in models}, {}
 

@@ -7,7 +7,7 @@ from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.base import Solution
 from weak_disentangle.report.records import PROPERTIES
-from weak_disentangle.run import results, scoring
+from weak_disentangle.run import reporting, results
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model
@@ -58,5 +58,5 @@ def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> Non
     result |= {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}, "guarantees": None}
     result |= {"owners": list(member.task.owners), **solution.scores}
     model = Model(member, job.data_record, checkpoints, "finished", (STEP, solution.state))
-    scoring.show(model, dataset, job.inputs, place)
+    reporting.save_pictures(model, dataset, job.inputs, place)
     files.write_json(place / "result.json", result)

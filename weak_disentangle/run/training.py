@@ -17,13 +17,12 @@ from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.engine.program import Program, initial_state
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.run import growth, identity, results, scoring, solving
+from weak_disentangle.run import assessing, growth, identity, results, scoring, solving
 from weak_disentangle.run.dry_run import count, size
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
-from weak_disentangle.run.model import Model, restore
+from weak_disentangle.run.model import restore
 from weak_disentangle.run.progress import Progress, state_guarantees
-from weak_disentangle.scores.protocol import Protocol
 
 
 @dataclasses.dataclass
@@ -34,6 +33,7 @@ class Training:
     cluster: hosts.Cluster | None = None
     quiet: bool = False
     owns_process: bool = False  # A command may die of a signal; a notebook's kernel may not.
+    _fallen: set[str] = dataclasses.field(default_factory=set)
     _pulse: hosts.Pulse | None = None
 
     def run(self) -> None:
@@ -145,7 +145,7 @@ class Training:
             if result.get("status") == "diverged" or (finished and files.is_remote(folder)):
                 continue  # Checking every checkpoint of a bucket would download them all.
             step = Checkpoints(folder).newest()
-            if step < self.steps or not finished:
+            if not finished or (step < self.steps and not result.get("complete")):
                 reached[member.id] = step
         return reached
 
@@ -158,12 +158,20 @@ class Training:
     def _train_cohort(self, program: Program, cohort: schedule.Cohort) -> None:
         trainees = [self._enrol(member) for member in cohort.members]
         config, feed = self.job.config, self.job.feed
-        self.saved([t for t in trainees if t.step == 0 or t.step >= self.steps])
+        watched = assessing.is_watched(self.job, cohort.members[0])
+
+        def next_stop(step: int) -> int:
+            return assessing.next_checkpoint(step, config["checkpoint_every"], watched)
+
+        # A kill may have come between a checkpoint and its scores.
+        self.saved(
+            [t for t in trainees if t.step in (0, self.steps, next_stop(max(t.step - 1, 0)))]
+        )
         if all(not t.live or t.step >= self.steps for t in trainees):
             return
         try:
             loop = Loop(program, cohort.layout, feed, trainees, self, config["log_every"])
-            loop.run(self.steps, config["checkpoint_every"])
+            loop.run(self.steps, next_stop)
             return
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
@@ -203,34 +211,24 @@ class Training:
     def saved(self, trainees: list[Trainee]) -> None:
         for trainee in trainees:
             self._progress.doing("scoring")
-            result = {"status": "diverged", "step": trainee.step}
+            id, folder = trainee.member.id, self.folder.member(trainee.member.id)
+            result: results.Result = {"status": "diverged", "step": trainee.step}
             if not trainee.diverged:
                 try:
-                    result |= self._score(trainee)
+                    result = assessing.assess(self.job, folder, trainee)
                 except scoring.Unsound:
                     trainee.diverged = True
             if trainee.diverged:
-                warn(f"{trainee.member.id} diverged at step {trainee.step:,}, and is not scored.")
+                warn(f"{id} diverged at step {trainee.step:,}, and is not scored.")
+            if "fell" in result and id not in self._fallen:
+                self._fallen.add(id)
+                warn(f"{id}: {results.describe_fall(result['fell'])}")
+            if not trainee.live:
                 self._progress.skip(self.steps - trainee.step)
             if trainee.step or trainee.diverged:
-                files.write_json(self.folder.member(trainee.member.id) / "result.json", result)
+                files.write_json(folder / "result.json", result)
         if any(trainee.step for trainee in trainees) and jax.process_index() == 0:
             results.publish(self.folder)
-
-    def _score(self, trainee: Trainee) -> results.Result:
-        member, dataset, curves = trainee.member, self.job.dataset, trainee.curves
-        finished = trainee.step >= self.steps
-        status = "finished" if finished else "running"
-        loaded = trainee.step, trainee.state
-        model = Model(member, self.job.data_record, trainee.checkpoints, status, loaded)
-        protocol = Protocol() if finished else scoring.GLANCE
-        scores = scoring.score(model, dataset, self.job.inputs, protocol)
-        curves.add(trainee.step, scoring.curve_values(scores, dataset.factor_names))
-        curves.save()
-        if finished:
-            scoring.show(model, dataset, self.job.inputs, self.folder.member(member.id))
-        checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
-        return {"status": status, **scores, "guarantees": checks}
 
 
 def _refuse_too_large(job: Job) -> None:

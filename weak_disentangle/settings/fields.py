@@ -50,6 +50,8 @@ _FIELDS: Fields = {
     "seeds": 1,
     "checkpoint_every": int,
     "log_every": int,
+    "keep": "last",
+    "patience": 0,
     "precision": "auto",
     "augment": "",
     "supervision.label": "",
@@ -148,6 +150,8 @@ _LIMITS: Limits = {
     "model.architecture": ("conv", "dense"),
     "model.encoder": tuple(BODIES),
     "grid": ("none", "paper"),
+    "keep": ("last", "best"),
+    "patience": (0, 10**9),
     "steps": (1, 10**9),
     "batch_size": (2, 4096),
     "seed": (0, 2**31 - 10**5),
@@ -225,7 +229,13 @@ def check_together(fields: Fields) -> None:
     """Refuses a member's fields that are each valid alone."""
     if fields["model.architecture"] == "conv" and fields["image_size"] == 28:
         raise UserError("image_size 28, which is MNIST's, needs model.architecture=dense. Use 32.")
+    if fields["patience"] and fields["keep"] != "best":
+        raise UserError("`patience` counts steps since the best checkpoint, so it needs keep=best.")
     solved = get_method(fields["method"]).solve
+    if solved and fields["keep"] == "best":
+        raise UserError(
+            f"{fields['method']} is fitted at once, so it has no best checkpoint to keep."
+        )
     if augment.parse(fields["augment"]) and (solved or fields["backbone"] or fields["features"]):
         raise UserError(
             "`augment` changes pixels at each step, so it goes with no features or probe."

@@ -10,9 +10,8 @@ import numpy as np
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.methods.hooks import Picture, Trained
 from weak_disentangle.scores.distances import energy_distance, mean_squared_error
-from weak_disentangle.scores.oracle import fit_predictor
+from weak_disentangle.scores.oracle import predictor_of
 from weak_disentangle.scores.score import Score, Undefined
-from weak_disentangle.scores.table import table_of
 
 Inputs = dict[str, Any]  # As `load_inputs` gives them.
 _MOST_SAMPLES, _MOST_NUMBERS, _MOST_COMPARED = 10_000, 2**22, 2_000
@@ -37,7 +36,7 @@ def readout(model: Trained, dataset: Dataset, inputs: Inputs) -> Callable[..., n
         return None
     if not dataset.factor_names or not set(dataset.factor_names) <= set(domain.factor_names):
         raise Undefined("the second domain is not labelled with the same factors")
-    predictor, _ = table_of(domain).remember("predictor", lambda: fit_predictor(domain))
+    predictor, _ = predictor_of(domain)
     columns = [domain.factor_names.index(name) for name in dataset.factor_names]
     return lambda x: predictor(model.encode(x).reshape(-1, *domain.images.shape))[:, columns]
 
