@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from weak_disentangle.features import thumbnail
+
 COMPONENTS = 1280  # Shared equally among the blocks.
 MOST_COMPONENTS = 768  # Of one block.
 JOINT_COMPONENTS = 192
+LAST_LAYERS = (12, 3)  # The variance of the last layer's blocks and the one before. Others have 1.
 SAMPLE = 1500  # Images that the components are taken from.
 CHUNK = 2048  # Rows in memory at a time.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Design:
-    """Every image in the basis. Each block is centred, and has a total variance of about 1."""
+    """Every image in the basis. Blocks are centred, and their mean total variance is about 1."""
 
     values: np.ndarray  # (N, R) float32
     blocks: dict[str, slice]  # Columns, in order. Within a block the variance falls.
@@ -52,8 +55,9 @@ class Basis(NamedTuple):
         sample = np.asarray(features[rows[_sample(len(rows))]], np.float32)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
         count = min(COMPONENTS // len(blocks), MOST_COMPONENTS)
+        scales = _scales(list(blocks))
         axes = {
-            name: _principal_axes(sample[:, columns] - mean[columns], count)
+            name: scales[name] * _principal_axes(sample[:, columns] - mean[columns], count)
             for name, columns in spans(blocks).items()
         }
         return cls(mean, axes)
@@ -80,6 +84,18 @@ def spans(widths: Mapping[str, int]) -> dict[str, slice]:
 
 def chunks(count: int) -> list[slice]:
     return [slice(first, first + CHUNK) for first in range(0, count, CHUNK)]
+
+
+def _scales(names: Sequence[str]) -> dict[str, float]:
+    """Each block's standard deviation, which is how much is expected of it before any judgement.
+
+    What people name tends to be plainest in a network's last layers. Blocks of one layer have one
+    ending, as in class_12 and quarters_12.
+    """
+    layers = {name: name.rpartition("_")[2] for name in names if name not in thumbnail.WIDTHS}
+    deepest = dict(zip(reversed(dict.fromkeys(layers.values())), LAST_LAYERS, strict=False))
+    variances = np.array([deepest.get(layers.get(name, ""), 1) for name in names])
+    return dict(zip(names, np.sqrt(variances / variances.mean()).tolist(), strict=True))
 
 
 def _sample(count: int) -> np.ndarray:

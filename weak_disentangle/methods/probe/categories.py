@@ -216,7 +216,7 @@ def _try(
             found.append(np.sqrt(np.cumsum(moved**2, axis=1)[:, counts - 1]))
         credit = np.concatenate(list(map(closer, found, sames)))
         area = credit[np.concatenate(sames)].mean(axis=0)
-        k = np.argmax(1 - area <= 1.02 * (1 - area.max()))
+        k = np.argmax(1 - area <= 1.01 * (1 - area.max()))
         choice = Choice(block, ridge, int(counts[k]), float(area[k]))
         trials.append(_Trial(choice, np.concatenate(found)[:, k], credit[:, k]))
     return trials

@@ -18,10 +18,11 @@ from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SA
 SWEEPS = 16
 WARM_SWEEPS = 6  # With the prior given.
 DAMPING = 0.7
-SPREAD = 2.0  # The code's deviation at the start, and that of the labels, in units of the noise.
-POOLING = 1.0  # Each block's variance is drawn to the mean of all, as by this many weights.
-LAPSES = 0.04  # The rate expected of a judge, with the weight of `TRUST` judgements.
+SPREAD = 1.5  # The code's deviation at the start, and that of the labels, in units of the noise.
+POOLING = 0.4  # A block's variance is drawn to the geometric mean of all, as by so many weights.
+LAPSES = 0.1  # The rate expected of a judge, with the weight of `TRUST` judgements.
 TRUST = 10
+WRONG_LABELS = 0.03
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -163,13 +164,13 @@ def _lapse_rates(doubt: np.ndarray, judges: np.ndarray) -> np.ndarray:
 
 def _label_doubt(labels: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
     surprise = stats.norm.logpdf(labels, 0, SPREAD) - stats.norm.logpdf(labels, mean, variance**0.5)
-    return special.expit(special.logit(LAPSES) + surprise)
+    return special.expit(special.logit(WRONG_LABELS) + surprise)
 
 
 def _likelier_variances(variances: np.ndarray, solved: _Solved) -> np.ndarray:
     """MacKay's update: a block's squared weights, over how many of them the data determines."""
     squares, determined = variances**2 * solved.squares, variances * solved.traces
-    common = squares.sum() / max(determined.sum(), 1e-12)
+    common = np.exp(np.log(variances).mean())
     return np.clip((squares + POOLING * common) / (determined + POOLING), 1e-4, 1e3)
 
 
