@@ -219,3 +219,11 @@ def test_encode_replaces_its_own_codes_and_no_other_file(original, tmp_path, cap
     assert "--overwrite" in capsys.readouterr().err
     assert pairs.read_text() == "a,b,relation,factor\n"
     assert [main([*flags, f"--out={tmp_path}/codes.csv"]) for _ in range(2)] == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "report.html"])
+def test_a_folder_with_a_users_file_in_the_way_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(wd.UserError, match=f"holds {name} but no run.json"):
+        tiny.train(tmp_path)
+    assert tiny.snapshot(tmp_path) == {tmp_path / name: b"mine"}

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,6 +31,8 @@ COMMANDS = {
 def run(command: str | None = None) -> None:
     """Runs the process's arguments and exits. `command` fixes the subcommand."""
     argv = [sys.argv[0], *([command] if command else []), *sys.argv[1:]]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not be in the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app.run(lambda argv: main(argv[1:]), argv, flags_parser=_leave_flags)
 
 

@@ -16,6 +16,10 @@ from weak_disentangle.run.job import Job
 from weak_disentangle.run.roster import digest, slug
 from weak_disentangle.settings.fields import changed_fields, nest, operational, resolve
 
+_WRITTEN = (  # What a run's commands may replace in its folder.
+    *("members", "hosts", "figures", "config.json", "selection.json", "report.html"),
+    *("scores.json", "scores.csv"),
+)
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -24,7 +28,7 @@ def check(folder: RunFolder, job: Job) -> None:
     if not folder.exists():
         if folder.path.exists() and not folder.path.is_dir():
             raise UserError(f"{folder.name} is a file. --workdir takes a folder.")
-        for name in ("members", "config.json", "scores.json"):
+        for name in _WRITTEN:
             if (folder.path / name).exists():
                 raise UserError(f"{folder.name} holds {name} but no run.json. Choose another.")
     elif changes := _differences(folder, job):
