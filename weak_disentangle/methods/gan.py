@@ -1,21 +1,33 @@
 """The paper's method: a GAN that matches the supervised distribution, and an encoder to invert it.
 
-Each kind of supervision has its own discriminator. They share the generator, so kinds combine.
+An example is what the supervision shows: an image with its labels, a match pair with the set that
+it shares, or a pair with its order. A fake example is the same draw, made from latents z ~ N(0, I)
+and the generator g. With D the discriminator's logit and e the encoder, each network descends
+
+    discriminator   ½ E_real softplus(-D) + ½ E_fake softplus(D)
+    generator       E_fake softplus(-D)                            the non-saturating loss
+    encoder         E_z -log N(z; e_mean(g(z)), e_scale(g(z))²)    with no gradient to g
+
+Each kind of supervision has its own discriminator, and the generator's losses against them add up.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from optax import Params
 
-from weak_disentangle.methods.base import Config, Learner, Losses, Method, Network, Task, style_of
+from weak_disentangle.errors import UserError
+from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
+from weak_disentangle.methods.inversion import fit_nuisance
+from weak_disentangle.methods.network import Network, style_of
 from weak_disentangle.networks import discriminators
-from weak_disentangle.networks.encoder import Encoder
+from weak_disentangle.networks.encoder import Encoder, are_features
 from weak_disentangle.networks.generator import Generator
+from weak_disentangle.networks.layers import Scalar
 from weak_disentangle.supervision.draws import SIDES, Draw, draw_latents
 from weak_disentangle.supervision.sampler import Batch
 
@@ -32,7 +44,7 @@ class Gan:
     config: Config
 
     def learner(self) -> Learner:
-        return Learner(self.init, self.step, self.encode, self.generate)
+        return Learner(self.init, self.step, self.encode, self.generate, infer=self.infer)
 
     @property
     def generator(self) -> nn.Module:
@@ -40,16 +52,11 @@ class Gan:
 
     @property
     def encoder(self) -> nn.Module:
-        return Encoder(style_of(self.config), len(self.task.owners))
+        return Encoder(style_of(self.config), len(self.task.owners), body=self.config.model.encoder)
 
     @property
-    def generator_rate(self) -> Any:
+    def generator_rate(self) -> Scalar:
         return self.config.optimizer.learning_rate
-
-    @property
-    def fast_rate(self) -> Any:
-        """The learning rate of the discriminators and the encoder."""
-        return self.config.optimizer.learning_rate * self.config.optimizer.multiplier
 
     def discriminator(self, kind: str) -> nn.Module:
         model = self.config.model
@@ -61,7 +68,8 @@ class Gan:
         return discriminators.LabelDiscriminator(*shape)  # No supervision is an empty label.
 
     def observed(self, kind: str, draw: Draw) -> tuple[jax.Array, jax.Array]:
-        """What a discriminator sees of a draw."""
+        """What a discriminator sees of a draw: its images, and what is said about them."""
+        chex.assert_shape(draw.x, (SIDES[kind], len(draw.y), *self.task.image_shape))
         x = draw.x.astype(style_of(self.config).dtype)
         if kind == "match":
             return x, draw.which
@@ -74,16 +82,16 @@ class Gan:
         generator_key, encoder_key, key = jax.random.split(key, 3)
         z = jnp.zeros((1, 1, len(task.latent_owners)))
         y = jnp.zeros((1, task.factors))
-        judges = {}
+        by_kind = {}
         for i, kind in enumerate(task.kinds):
             x = jnp.zeros((SIDES[kind], 1, *task.image_shape))
             draw = Draw(x, jnp.zeros((1, task.factors + 1), bool), y, y > 0, jnp.zeros(1, int))
-            judges[kind] = Network.create(
+            by_kind[kind] = Network.create(
                 self.discriminator(kind), jax.random.fold_in(key, i), *self.observed(kind, draw)
             )
         generator = Network.create(self.generator, generator_key, z)
         encoder = Network.create(self.encoder, encoder_key, jnp.zeros((1, *task.image_shape)))
-        return self.averaged(State(generator, encoder, judges))
+        return self.averaged(State(generator, encoder, by_kind))
 
     def averaged(self, state: State) -> State:
         window = self.config.optimizer.average
@@ -91,9 +99,8 @@ class Gan:
         return State(generator, encoder, state.discriminators)
 
     def step(self, state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
-        for kind, draw in real.items():
-            chex.assert_shape(draw.x, (SIDES[kind], None, *self.task.image_shape))
-        phases: list[Callable[..., Any]] = [self.update_critics, self.update_generator]
+        """Two phases, each on latents of its own."""
+        phases = [self.update_discriminators_and_encoder, self.update_generator]
         if not {"match", "rank"} & set(real):
             phases.reverse()  # With labels the authors' code updates the generator first.
         losses: Losses = {}
@@ -103,6 +110,7 @@ class Gan:
         return self.averaged(state), losses
 
     def latents(self, real: Batch, key: jax.Array) -> Batch:
+        """For each kind, z (sides, B, latents), supervised as the real examples are."""
         return {
             kind: draw_latents(
                 kind, jax.random.fold_in(key, i), real[kind], self.task.latent_owners
@@ -110,27 +118,32 @@ class Gan:
             for i, kind in enumerate(self.task.kinds)
         }
 
-    def fakes(self, generator: Network, params: Any, z: Batch) -> tuple[Batch, Network]:
+    def fakes(self, generator: Network, params: Params, z: Batch) -> tuple[Batch, Network]:
         fake = {}
         for kind in self.task.kinds:
             x, generator = generator.forward(self.generator, params, z[kind].x)
             fake[kind] = z[kind]._replace(x=x)
         return fake, generator
 
-    def update_critics(self, state: State, real: Batch, z: Batch) -> tuple[State, Losses]:
-        """The discriminators and the encoder learn from one batch of fakes."""
+    def update_discriminators_and_encoder(
+        self, state: State, real: Batch, z: Batch
+    ) -> tuple[State, Losses]:
+        """They all learn from one batch of fakes. The encoder takes the first kind's first side."""
         fake, generator = self.fakes(state.generator, state.generator.params, z)
-        judges, losses = {}, {"discriminator": jnp.zeros(())}
-        for kind, judge in state.discriminators.items():
-            gradient = jax.grad(self.discriminator_loss, has_aux=True)
-            gradients, (judge, loss) = gradient(judge.params, judge, kind, real[kind], fake[kind])
-            judges[kind] = judge.descend(gradients, self.fast_rate)
-            losses["discriminator"] += loss
+        rate, by_kind, total = fast_rate(self.config), {}, jnp.zeros(())
+        for kind, discriminator in state.discriminators.items():
+            gradient = jax.value_and_grad(self.discriminator_loss, has_aux=True)
+            (loss, discriminator), gradients = gradient(
+                discriminator.params, discriminator, kind, real[kind], fake[kind]
+            )
+            by_kind[kind] = discriminator.descend(gradients, rate)
+            total += loss
         kind = self.task.kinds[0]
-        gradients, (encoder, parts) = jax.grad(self.encoder_loss, has_aux=True)(
+        gradients, (encoder, losses) = jax.grad(self.encoder_loss, has_aux=True)(
             state.encoder.params, state.encoder, real, fake[kind].x[0], z[kind].x[0]
         )
-        return State(generator, encoder.descend(gradients, self.fast_rate), judges), losses | parts
+        state = State(generator, encoder.descend(gradients, rate), by_kind)
+        return state, {"discriminator": total} | losses
 
     def update_generator(self, state: State, real: Batch, z: Batch) -> tuple[State, Losses]:
         gradient = jax.grad(self.generator_loss, has_aux=True)
@@ -139,48 +152,79 @@ class Gan:
         return state._replace(generator=generator), losses
 
     def discriminator_loss(
-        self, params: Any, judge: Network, kind: str, real: Draw, fake: Draw
-    ) -> tuple[jax.Array, Any]:
+        self, params: Params, discriminator: Network, kind: str, real: Draw, fake: Draw
+    ) -> tuple[jax.Array, Network]:
         (x, y), (fake_x, fake_y) = self.observed(kind, real), self.observed(kind, fake)
         both = jnp.concatenate([x, fake_x], axis=1), jnp.concatenate([y, fake_y])
-        logits, judge = judge.forward(self.discriminator(kind), params, *both)
-        loss = nn.softplus(jnp.repeat(jnp.array([-1.0, 1.0]), len(y)) * logits).mean()
-        return loss, (judge, loss)
+        logits, discriminator = discriminator.forward(self.discriminator(kind), params, *both)
+        chex.assert_shape(logits, (2 * len(y),))
+        is_real = jnp.arange(len(logits)) < len(y)
+        return nn.softplus(jnp.where(is_real, -logits, logits)).mean(), discriminator
 
     def generator_loss(
-        self, params: Any, state: State, real: Batch, z: Batch
-    ) -> tuple[jax.Array, Any]:
+        self, params: Params, state: State, real: Batch, z: Batch
+    ) -> tuple[jax.Array, tuple[State, Losses]]:
         fake, generator = self.fakes(state.generator, params, z)
-        judges, loss = {}, jnp.zeros(())
-        for kind, judge in state.discriminators.items():
-            seen = self.observed(kind, fake[kind])
-            logits, judges[kind] = judge.forward(self.discriminator(kind), judge.params, *seen)
+        by_kind, loss = {}, jnp.zeros(())
+        for kind, discriminator in state.discriminators.items():
+            logits, by_kind[kind] = discriminator.forward(
+                self.discriminator(kind), discriminator.params, *self.observed(kind, fake[kind])
+            )
             loss += nn.softplus(-logits).mean()
         total = loss + self.generator_penalty(params, state, real, z)
-        return total, (State(generator, state.encoder, judges), {"generator": loss})
+        return total, (State(generator, state.encoder, by_kind), {"generator": loss})
 
-    def generator_penalty(self, params: Any, state: State, real: Batch, z: Batch) -> Any:
+    def generator_penalty(self, params: Params, state: State, real: Batch, z: Batch) -> Scalar:
         """Nothing, in the paper: the generator learns from the discriminators alone."""
         return 0.0
 
     def encoder_loss(
-        self, params: Any, encoder: Network, real: Batch, x: jax.Array, z: jax.Array
-    ) -> tuple[jax.Array, Any]:
-        """In the paper the encoder sees generated images `x` only, never `real`."""
+        self, params: Params, encoder: Network, real: Batch, x: jax.Array, z: jax.Array
+    ) -> tuple[jax.Array, tuple[Network, Losses]]:
+        """In the paper the encoder sees generated images x = g(z) only, never `real`."""
         (mean, scale), encoder = encoder.forward(self.encoder, params, x)
         loss = negative_log_likelihood(z, mean, scale)
         return loss, (encoder, {"encoder": loss})
 
     def encode(self, state: State, x: jax.Array) -> jax.Array:
-        return state.encoder.apply(self.encoder, x)[0]
+        """Images (n, H, W, C) -> (n, codes)."""
+        mean, _ = state.encoder.apply(self.encoder, x)
+        return mean[:, : len(self.task.owners)]
 
     def generate(self, state: State, z: jax.Array) -> jax.Array:
+        """Latents (n, latents) -> images (n, H, W, C)."""
+        chex.assert_shape(z, (None, len(self.task.latent_owners)))
         return state.generator.apply(self.generator, z[None])[0]
+
+    def infer(self, state: State, x: jax.Array) -> jax.Array:
+        """Images -> (n, latents). The nuisance that the encoder does not give is searched for."""
+        known, _ = state.encoder.apply(self.encoder, x)
+        missing = len(self.task.latent_owners) - known.shape[1]
+        if not missing:
+            return known
+        return fit_nuisance(lambda z: self.generate(state, z), x, known, missing)
+
+
+def fast_rate(config: Config) -> Scalar:
+    """The learning rate of the discriminators and the encoder."""
+    return config.optimizer.learning_rate * config.optimizer.multiplier
 
 
 def negative_log_likelihood(z: jax.Array, mean: jax.Array, scale: jax.Array) -> jax.Array:
     """-log N(z; mean, scale²), summed over codes. It ignores nuisance, which comes last."""
-    return -jax.scipy.stats.norm.logpdf(z[..., : mean.shape[-1]], mean, scale).sum(axis=-1).mean()
+    z = z[:, : mean.shape[1]]
+    chex.assert_equal_shape([z, mean, scale])  # (B, codes)
+    return -jax.scipy.stats.norm.logpdf(z, mean, scale).sum(axis=1).mean()
 
 
-METHOD = Method(lambda task, config: Gan(task, config).learner(), matches_distribution=True)
+def needs_pixels(task: Task, config: Config) -> None:
+    if are_features(task.image_shape):
+        raise UserError(
+            f"The method {config.method} makes images, so it cannot learn from features. "
+            "Use probe or encoder_only, or leave backbone and features unset."
+        )
+
+
+METHOD = Method(
+    lambda task, config: Gan(task, config).learner(), matches_distribution=True, check=needs_pixels
+)

@@ -1,13 +1,13 @@
 """Losses that teach an encoder from the real examples directly. See docs/methods.md."""
 
-from typing import Any
-
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from weak_disentangle.methods.base import Config, Losses
+from weak_disentangle.networks.layers import Scalar
 from weak_disentangle.supervision.draws import Draw
 from weak_disentangle.supervision.sampler import Batch
 
@@ -28,8 +28,15 @@ def stack_images(real: Batch) -> jax.Array:
 
 def guide(
     real: Batch, codes: jax.Array, owners: tuple[int, ...], weights: Config
-) -> tuple[Any, Losses]:
-    """The weighted loss and its terms, given the `codes` of `stack_images(real)`."""
+) -> tuple[Scalar, Losses]:
+    """The weighted loss and its terms, given the `codes` of `stack_images(real)`.
+
+    Each term takes a `Draw` with codes (sides, B, codes) in the place of images, and with a column
+    of `mask`, `y` and `tied` for each code.
+    """
+    chex.assert_shape(
+        codes, (sum(draw.x.shape[0] * draw.x.shape[1] for draw in real.values()), None)
+    )
     named = np.array([owner for owner in owners if owner >= 0], int)
     codes = codes[:, : len(named)]  # No pair says anything of a spare code.
     terms = spread(codes)
@@ -51,17 +58,18 @@ def guide(
 def rank_loss(pairs: Draw) -> jax.Array:
     """Logistic loss of each ranked code's order. Ties are left out."""
     a, b = pairs.x
-    return (nn.softplus(-4 * pairs.y * (a - b)) * (pairs.mask & ~pairs.tied)).sum(axis=1).mean()
+    losses = nn.softplus(-4 * pairs.y * (a - b))
+    return losses.sum(axis=1, where=pairs.mask & ~pairs.tied).mean()
 
 
 def label_loss(labelled: Draw) -> jax.Array:
-    return (jnp.square(labelled.x[0] - labelled.y) * labelled.mask).sum(axis=1).mean()
+    return jnp.square(labelled.x[0] - labelled.y).sum(axis=1, where=labelled.mask).mean()
 
 
 def contrast(pairs: Draw) -> jax.Array:
     """Cross-entropy of finding each image's partner in the batch, by their shared codes."""
     a, b = pairs.x
-    distances = (jnp.square(a[:, None] - b[None]) * pairs.mask[:, None]).sum(axis=-1)  # (B, B)
+    distances = jnp.square(a[:, None] - b[None]).sum(axis=-1, where=pairs.mask[:, None])  # (B, B)
     return -jnp.diagonal(nn.log_softmax(-5 * distances)).mean()
 
 
@@ -69,9 +77,9 @@ def inconsistency(pairs: Draw) -> jax.Array:
     """Σ_k log(ρ_k + 0.05), where ρ_k is the batch's estimate of 1 - c(k)."""
     a, b = pairs.x
     sharing = pairs.mask.sum(axis=0)
-    within = (jnp.square(a - b) * pairs.mask).sum(axis=0) / jnp.maximum(sharing, 1)
+    within = jnp.square(a - b).sum(axis=0, where=pairs.mask) / jnp.maximum(sharing, 1)
     rho = within / (2 * jnp.concatenate([a, b]).var(axis=0) + 1e-6)
-    return (jnp.log(rho + 0.05) * (sharing > 0)).sum()
+    return jnp.log(rho + 0.05).sum(where=sharing > 0)
 
 
 def spread(codes: jax.Array) -> Losses:
@@ -93,6 +101,7 @@ def borrow_shared(codes: jax.Array, mask: jax.Array, owners: tuple[int, ...]) ->
     Given an image's own codes, a generator reads one factor from faint traces in another's code.
     The partner's code has the wrong traces.
     """
+    chex.assert_shape(codes, (2, len(mask), len(owners)))
     owner = np.array(owners)
     return jnp.where(mask[:, owner] & (owner >= 0), codes[1], codes[0])
 

@@ -5,9 +5,11 @@ GVAE and ML-VAE are told which those are. Their adaptive forms guess.
 """
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,7 +17,9 @@ import numpy as np
 import optax
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.base import Config, Learner, Losses, Method, Network, Task, style_of
+from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
+from weak_disentangle.methods.gan import needs_pixels
+from weak_disentangle.methods.network import Network, style_of
 from weak_disentangle.networks.autoencoder import Decoder, Posterior
 from weak_disentangle.supervision.sampler import Batch
 
@@ -57,6 +61,7 @@ def kl_from_prior(q: Gaussian) -> jax.Array:
 
 def reconstruction(logits: jax.Array, x: jax.Array) -> jax.Array:
     """Summed over pixels and channels, and averaged over images."""
+    chex.assert_equal_shape([logits, x])  # (n, H, W, C)
     return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=(-3, -2, -1)).mean()
 
 
@@ -67,7 +72,7 @@ class State(NamedTuple):
 
 def build(average: Average | None, adaptive: bool, task: Task, config: Config) -> Learner:
     latents, window = len(task.latent_owners), config.optimizer.average
-    encoder = Posterior(style_of(config), latents)
+    encoder = Posterior(style_of(config), latents, config.model.encoder)
     decoder = Decoder(style_of(config), task.image_shape)
 
     def init(key: jax.Array) -> State:
@@ -77,38 +82,49 @@ def build(average: Average | None, adaptive: bool, task: Task, config: Config) -
             Network.create(decoder, second, jnp.zeros((1, latents))).averaged(window),
         )
 
-    def loss(params: Any, real: Batch, key: jax.Array) -> tuple[jax.Array, Losses]:
+    def loss(
+        params: tuple[optax.Params, optax.Params], state: State, real: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[State, Losses]]:
+        """The negative ELBO with its KL weighted by β, summed over the kinds of supervision."""
+        (encoder_params, decoder_params), (encoding, decoding) = params, state
         terms = {"reconstruction": jnp.zeros(()), "kl": jnp.zeros(())}
         for i, (kind, draw) in enumerate(real.items()):
             x = draw.x.reshape(-1, *task.image_shape)
-            flat: Any = encoder.apply({"params": params.encoder}, x)
+            flat, encoding = encoding.forward(encoder, encoder_params, x)
             q = Gaussian(*(part.reshape(*draw.x.shape[:2], latents) for part in flat))
             if average and kind == "match":
                 told = draw.mask[:, np.array(task.latent_owners)]
                 q = tie(q, guess_shared(q) if adaptive else told, average)
             noise = jax.random.normal(jax.random.fold_in(key, i), q.mean.shape)
             z = (q.mean + jnp.exp(q.log_variance / 2) * noise).reshape(-1, latents)
-            logits: Any = decoder.apply({"params": params.decoder}, z)
+            logits, decoding = decoding.forward(decoder, decoder_params, z)
             terms["reconstruction"] += reconstruction(logits, x)
             terms["kl"] += kl_from_prior(q)
-        return terms["reconstruction"] + config.vae.beta * terms["kl"], terms
+        total = terms["reconstruction"] + config.vae.beta * terms["kl"]
+        return total, (State(encoding, decoding), terms)
 
     def step(state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
-        params = State(state.encoder.params, state.decoder.params)
-        gradients, terms = jax.grad(loss, has_aux=True)(params, real, key)
+        params = state.encoder.params, state.decoder.params
+        gradients, (state, terms) = jax.grad(loss, has_aux=True)(params, state, real, key)
         rate = config.vae.learning_rate
         moved = (net.descend(g, rate, beta1=0.9) for net, g in zip(state, gradients, strict=True))
         return State(*(net.averaged(window) for net in moved)), terms
 
+    def infer(state: State, x: jax.Array) -> jax.Array:
+        mean, _ = state.encoder.apply(encoder, x)
+        return mean
+
     return Learner(
         init,
         step,
-        encode=lambda state, x: state.encoder.apply(encoder, x)[0][:, : len(task.owners)],
+        encode=lambda state, x: infer(state, x)[:, : len(task.owners)],
         generate=lambda state, z: nn.sigmoid(state.decoder.apply(decoder, z)),
+        infer=infer,
     )
 
 
 def _needs_match_pairs(task: Task, config: Config) -> None:
+    needs_pixels(task, config)
     if "match" not in task.kinds or {"rank", "label"} & set(task.kinds):
         raise UserError(
             f"The method {config.method} learns from share and change pairs, and from no ranks or "
@@ -120,8 +136,9 @@ def _method(average: Average | None, adaptive: bool = False) -> Method:
     return Method(
         functools.partial(build, average, adaptive),
         {"vae": {"beta": 1.0, "learning_rate": float}},  # The rate comes from the preset.
+        limits={"vae.beta": (0, math.inf), "vae.learning_rate": (0, math.inf)},
         aligned=average is not None and not adaptive,
-        check=_needs_match_pairs if average else None,
+        check=_needs_match_pairs if average else needs_pixels,
     )
 
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from weak_disentangle.networks.body import CHANNELS, HIDDEN, centred
+from weak_disentangle.networks.encoder import read
 from weak_disentangle.networks.layers import Conv, ConvTranspose, Dense, Style
 
 
@@ -15,17 +16,21 @@ class Posterior(nn.Module):
 
     style: Style
     latents: int
+    body: str | None = None  # "conv" and "dense" are built here, without spectral normalisation.
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        if self.style.convolutional:
+        body = self.body or self.style.architecture
+        if body == "conv":
             for depth, channels in enumerate(CHANNELS[x.shape[1]]):
                 layer = Conv(channels, self.style)(x) if depth < 2 else self._conv_2x2(x, channels)
                 x = nn.relu(layer)
             h = nn.relu(Dense(256, self.style)(x.reshape(len(x), -1)))
-        else:  # As large as the GAN's encoder.
+        elif body == "dense":  # As large as the GAN's encoder.
             h = nn.relu(Dense(HIDDEN, self.style)(centred(x).reshape(len(x), -1)))
             h = nn.relu(Dense(HIDDEN, self.style)(h))
+        else:
+            h = read(x, body, self.style)
         head = Dense(2 * self.latents, self.style._replace(dtype=jnp.float32))
         mean, log_variance = jnp.split(head(h), 2, axis=-1)
         return mean, log_variance

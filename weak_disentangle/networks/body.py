@@ -53,4 +53,5 @@ class Body(nn.Module):
         else:
             pixels = centred(x).reshape(*x.shape[:-3], -1)
             h = leaky_relu(Dense(HIDDEN * self.width, self.style, True, PIXEL_GAIN)(pixels))
-        return Hidden(self.style, self.width, int(self.extra_dense))(h.reshape(*x.shape[:-3], -1))
+        h = h.reshape(*x.shape[:-3], -1)
+        return Hidden(self.style, self.width)(h) if self.extra_dense else h

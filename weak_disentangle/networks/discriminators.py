@@ -27,16 +27,18 @@ class _Discriminator(nn.Module):
 
 
 class LabelDiscriminator(_Discriminator):
-    """Judges an image x (1, B, H, W, C) with its labels y (B, K), which are 0 where absent."""
+    """Reads an image x (1, B, H, W, C) with its labels y (B, K), which are 0 where absent."""
 
     @nn.compact
     def __call__(self, x: jax.Array, y: jax.Array) -> jax.Array:
-        joined = jnp.concatenate([self.body(x[0]), self.hidden(y, 1 + self.extra_dense)], axis=-1)
+        joined = jnp.concatenate(
+            [self.body(x[0]), self.hidden(y, 2 if self.extra_dense else 1)], axis=-1
+        )
         return self.head(self.hidden(joined))[:, 0]
 
 
 class MatchDiscriminator(_Discriminator):
-    """Judges a pair x (2, B, H, W, C), told `which` (B,) of the supervised sets it shares."""
+    """Reads a pair x (2, B, H, W, C), told `which` (B,) of the supervised sets it shares."""
 
     sets: int
 
@@ -51,7 +53,7 @@ class MatchDiscriminator(_Discriminator):
 
 
 class RankDiscriminator(_Discriminator):
-    """Judges a pair x (2, B, H, W, C) with its order y (B, K): ±1 if ranked, else 0."""
+    """Reads a pair x (2, B, H, W, C) with its order y (B, K): ±1 if ranked, else 0."""
 
     ranked: (
         jax.Array

@@ -1,12 +1,13 @@
 """The Gaussian encoder e (table 1), and the bodies that `model.encoder` can name."""
 
+import math
 from typing import Protocol
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from weak_disentangle.errors import UserError
+from weak_disentangle.networks.attention import AttentionBody
 from weak_disentangle.networks.body import Body, Hidden
 from weak_disentangle.networks.layers import BatchNorm, Dense, Scalar, Style
 
@@ -25,34 +26,38 @@ def _dense(style: Style, *, name: str) -> nn.Module:
     return Body(style._replace(convolutional=False), extra_dense=True, name=name)
 
 
-BODIES: dict[str, MakeBody] = {"conv": _conv, "dense": _dense}  # Each reads images (n, H, W, C).
+# Each reads images (n, H, W, C).
+BODIES: dict[str, MakeBody] = {"conv": _conv, "dense": _dense, "attention": AttentionBody}
 
 
 class FeatureBody(nn.Module):
-    """Features (n, D), each in its own units -> (n, 128)."""
+    """Features (n, 1, 1, D), each in its own units -> (n, 128)."""
 
     style: Style
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return Hidden(self.style, depth=2)(BatchNorm()(x[None])[0])
+        return Hidden(self.style, depth=2)(BatchNorm()(x.reshape(1, len(x), -1))[0])
+
+
+def are_features(shape: tuple[int, ...]) -> bool:
+    """Whether an input is a vector, (1, 1, D) or (D,), and no image."""
+    return math.prod(shape[:-1]) == 1
 
 
 def read(x: jax.Array, body: str | None, style: Style) -> jax.Array:
-    """Images (n, H, W, C) or features (n, D) -> (n, units), inside a module's compact method.
+    """Images (n, H, W, C) or features (n, 1, 1, D) -> (n, units), inside a compact module.
 
-    With no `body` named, images get that of `model.architecture`, and features dense layers.
+    With no `body` named, images get that of `model.architecture`. Features get dense layers.
     """
-    make = BODIES[body or ("conv" if style.convolutional else "dense")]
-    if x.ndim == 2:
-        if body not in (None, "dense"):
-            raise UserError(f"model.encoder={body} reads pixels. With features, leave it unset.")
-        make = FeatureBody
+    make: MakeBody = (
+        FeatureBody if are_features(x.shape[1:]) else BODIES[body or style.architecture]
+    )
     return make(style, name="Body_0")(x)  # The name that checkpoints know it by.
 
 
 class Encoder(nn.Module):
-    """Images (n, H, W, C) or features (n, D) -> each code's mean and scale, (n, codes) float32."""
+    """Inputs, as `read` takes them -> the mean and the scale of each code, (n, codes) float32."""
 
     style: Style
     codes: int

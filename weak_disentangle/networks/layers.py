@@ -21,6 +21,10 @@ class Style(NamedTuple):
     pytorch_init: Flag = False  # False is Keras's: Glorot uniform, zero bias.
     dtype: DTypeLike = jnp.float32  # Of activations and products. Weights are always float32.
 
+    @property
+    def architecture(self) -> str:
+        return "conv" if self.convolutional else "dense"
+
 
 def leaky_relu(x: jax.Array) -> jax.Array:
     return jnp.where(x > 0, x, 0.2 * x)
