@@ -10,7 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import weak_disentangle as wd
 from weak_disentangle import files
-from weak_disentangle.engine.hosts import Pulse, wait_until_silent
+from weak_disentangle.engine.hosts import Heartbeat, wait_until_silent
 from weak_disentangle.run.folder import RunFolder
 
 
@@ -55,7 +55,7 @@ def test_a_run_trains_resumes_and_loads_in_a_bucket(bucket, tmp_path):
 
 def test_a_live_lease_is_refused_and_a_dead_one_lapses(bucket):
     folder = RunFolder(bucket).path
-    with Pulse(folder, 0, 1, timeout=3).beating(), pytest.raises(wd.UserError, match="in use"):
+    with Heartbeat(folder, 0, 1, timeout=3).beating(), pytest.raises(wd.UserError, match="in use"):
         wait_until_silent(folder)
     dead = {"state": "running", "time": time.time(), "timeout": 1, "machine": "gone", "pid": 1}
     files.write_json(folder / "hosts/0.json", dead)

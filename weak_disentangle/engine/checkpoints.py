@@ -5,17 +5,25 @@ and hosts, grows by seeds, and gives up one member without reading the rest.
 """
 
 import contextlib
+import logging
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 import jax
 import numpy as np
 from etils import epath
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.errors import UserError, warn
+
+if TYPE_CHECKING:
+    import orbax.checkpoint as ocp
+
+Tree = Any  # A pytree of arrays.
 
 FORMAT = 1
 KEPT = 2
@@ -41,41 +49,21 @@ class Checkpoints:
             warn(f"The checkpoint {self.folder / str(step)} is damaged. Using the one before.")
         return 0
 
-    def save(self, step: int, state: Any) -> None:
-        final = self.folder / str(step)
-        remote = files.is_remote(final)
-        arrays = {_name(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(state)}
-        # Orbax refuses an empty array, so the manifest holds its shape and type.
-        empty = {name: (x.shape, x.dtype.name) for name, x in arrays.items() if not x.size}
-        # Orbax only ever sees a local disk, so that a bucket needs nothing but whole-file writes.
-        draft = epath.Path(tempfile.mkdtemp()) if remote else self.folder / "draft"
-        try:
-            _remove(draft)
-            draft.mkdir(parents=True)
-            with _checkpointer() as checkpointer:
-                checkpointer.save(draft / "state", {k: x for k, x in arrays.items() if x.size})
-            sums = _checksums(draft)
-            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": sums, "empty": empty})
-            _remove(final)
-            if remote:  # With no atomic rename, the manifest alone marks the end of a save.
-                _copy([*sums, _MANIFEST], draft, final)
-                _remove(draft)
-            else:
-                draft.rename(final)
-        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
-            with contextlib.suppress(OSError):
-                _remove(draft)
-            cause = str(error).split(" [")[0]
-            raise UserError(
-                f"Could not save step {step} in {self.folder}: {cause}. Is the disk full? "
-                "The earlier checkpoints are intact: make room and run the command again."
-            ) from None
+    def save(self, step: int, state: Tree) -> None:
+        """Saves `state`, and keeps the checkpoint before it."""
+        with _orbax_silenced():
+            if cause := self._try_to_write(step, state):
+                raise UserError(
+                    f"Could not save step {step} in {self.folder}: {cause}. Is the disk full? "
+                    "The earlier checkpoints are intact: make room and run the command again."
+                )
         older = [other for other in self.steps() if other < step]
         damaged = [other for other in self.steps() if other > step]  # Or we would not be here.
         for other in older[KEPT - 1 :] + damaged:
             self._discard(other)
 
-    def restore(self, step: int, template: Any = None) -> Any:
+    @storage.retried
+    def restore(self, step: int, template: Tree = None) -> Tree:
         """The state at `step`, as NumPy arrays in the structure of `template`.
 
         With no template it is a flat dict by dotted name, so a flat dict comes back as it was.
@@ -93,6 +81,37 @@ class Checkpoints:
             structure, [np.asarray(v, x.dtype) for v, (_, x) in zip(leaves, wanted, strict=True)]
         )
 
+    @storage.retried
+    def _try_to_write(self, step: int, state: Tree) -> str | None:
+        """Returns why the disk refused, if it did."""
+        final = self.folder / str(step)
+        remote = files.is_remote(final)
+        arrays = {_name(path): np.asarray(x) for path, x in jax.tree.leaves_with_path(state)}
+        # Orbax refuses an empty array, so the manifest holds its shape and type.
+        empty = {name: (x.shape, x.dtype.name) for name, x in arrays.items() if not x.size}
+        # Orbax only ever sees a local disk, so that a bucket needs nothing but whole-file writes.
+        draft = epath.Path(tempfile.mkdtemp()) if remote else self.folder / "draft"
+        try:
+            _remove(draft)
+            draft.mkdir(parents=True)
+            with _as_only_process(), _checkpointer() as checkpointer:
+                checkpointer.save(draft / "state", {k: x for k, x in arrays.items() if x.size})
+            sums = _checksums(draft)
+            files.write_json(draft / _MANIFEST, {"format": FORMAT, "crc32": sums, "empty": empty})
+            _remove(final)
+            if remote:  # With no atomic rename, the manifest alone marks the end of a save.
+                _copy([*sums, _MANIFEST], draft, final)
+            else:
+                draft.rename(final)
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
+            if isinstance(error, storage.Outage) or storage.is_passing(error):
+                raise
+            return str(error).split(" [")[0].rpartition(": ")[2]
+        finally:
+            with contextlib.suppress(OSError):
+                _remove(draft)
+        return None
+
     def _discard(self, step: int) -> None:
         folder = self.folder / str(step)
         if not files.is_remote(folder):  # A kill must not leave half a checkpoint under its name.
@@ -100,6 +119,7 @@ class Checkpoints:
             folder = folder.rename(self.folder / "discarded")
         _remove(folder)
 
+    @storage.retried
     def _is_sound(self, step: int) -> bool:
         folder = self.folder / str(step)
         try:
@@ -115,17 +135,47 @@ class Checkpoints:
         return sound
 
 
-def _checkpointer() -> Any:
+def _checkpointer() -> "ocp.Checkpointer":
+    """One that waits for no other host."""
     import orbax.checkpoint as ocp  # Slow to import, and a mistake in a command never needs it.
-    from orbax.checkpoint._src.multihost import multihost
 
-    if jax.process_count() > 1:
-        # Each host saves its own members and waits for no other. Orbax would write NumPy arrays
-        # on the first host only, and has no public switch for that: hence its bound in setup.py.
-        vars(multihost).update(process_index=lambda: 0, process_count=lambda: 1)
-    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    host = ocp.multihost.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _as_only_process() -> contextlib.AbstractContextManager[object]:
+    """Lets one of several hosts save by itself.
+
+    Whatever its options, Orbax writes NumPy arrays on process 0 only, and signals through the
+    cluster that the hosts have left. Nothing public changes that: hence its bound in setup.py.
+    """
+    if jax.process_count() == 1:
+        return contextlib.nullcontext()
+    private = "orbax.checkpoint._src.multihost.multihost"
+    return mock.patch.multiple(private, process_index=lambda: 0, process_count=lambda: 1)
+
+
+@contextlib.contextmanager
+def _orbax_silenced() -> Iterator[None]:
+    """When a save fails, each of Orbax's threads and writes prints a traceback of the one error."""
+    logger, hook = logging.getLogger("absl"), sys.unraisablehook
+
+    def is_no_error(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR
+
+    def skip_abandoned_writes(raised: "sys.UnraisableHookArgs") -> None:
+        if str(raised.exc_value) != "Event loop is closed":
+            hook(raised)
+
+    logger.addFilter(is_no_error)
+    sys.unraisablehook = skip_abandoned_writes
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_no_error)
+    sys.unraisablehook = hook  # Not after a failure: TensorStore's writes outlive it.
 
 
 @contextlib.contextmanager
@@ -145,7 +195,7 @@ def _copy(names: Iterable[str], source: epath.Path, target: epath.Path) -> None:
         files.write_bytes(target / name, (source / name).read_bytes())
 
 
-def _name(path: Any) -> str:
+def _name(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 

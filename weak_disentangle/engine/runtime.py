@@ -78,5 +78,6 @@ def warn_of_unseen_gpu(device_files: Path = Path("/dev")) -> None:
     if present and on_cpu() and not chosen:
         warn(
             "This machine has an NVIDIA GPU that JAX cannot see, so the run uses the CPU. "
-            'In the checkout, run: pip install ".[cuda]" (or ".[cuda12]" for older drivers).'
+            'In the checkout, run: pip install ".[cuda]". That is CUDA 13, which leaves out the '
+            'V100 and P100: for those, or a driver before 580, install ".[cuda12]" instead.'
         )
