@@ -6,7 +6,11 @@
   LAUNCH=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
   ROOT=$(dirname "$LAUNCH")
   BUSY=3    # Exit status: another training holds the TPU.
-  RETRY=75  # Exit status: hosts were lost, and the same command resumes.
+  RETRY=75  # Exit status: hosts, storage or a device were lost, and the same command resumes.
+  ADD_SSH_KEY="gcloud reaches several workers only if ssh-agent holds its key. Run:
+  ssh-keygen -t rsa -f ~/.ssh/google_compute_engine   # if there is no such file yet
+  eval \"\$(ssh-agent)\"                                 # if no agent is running
+  ssh-add ~/.ssh/google_compute_engine"
 }
 dry_run='' name='' zone='' project='' workdir=''
 training=()  # What follows `--`.
@@ -99,6 +103,16 @@ require_tpu() {
     die "--name must start with a letter, and hold only lower-case letters, digits and hyphens."
   require_program gcloud "Install the Google Cloud CLI, then run gcloud auth login."
   place=("--zone=$zone" ${project:+"--project=$project"})
+}
+
+# gcloud refuses to reach several workers at once unless ssh-agent holds its key.
+# Succeeds if a TPU of this TYPE would be refused. Those up to size 8 have one worker.
+lacks_ssh_key() {
+  local listed fingerprint
+  [[ ! $dry_run && $1 != *-[1-8] ]] || return 1
+  listed=$(ssh-keygen -lf "$HOME/.ssh/google_compute_engine" 2>/dev/null) || return 0
+  read -r _ fingerprint _ <<<"$listed"
+  [[ $(ssh-add -l 2>/dev/null) != *"$fingerprint"* ]]
 }
 
 tpus() { run gcloud compute tpus "$@" "${place[@]}"; }

@@ -15,8 +15,8 @@ shift
 cancelled=''
 trap 'cancelled=1' TERM
 
-# When one task dies the rest must live to save.
-srun --kill-on-bad-exit=0 --label "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}" "$@"
+# When one task dies the rest must live to save, whatever the site's defaults for these two.
+srun --kill-on-bad-exit=0 --wait=0 --label "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}" "$@"
 code=$?
 
 case $code in

@@ -70,6 +70,7 @@ create() {
     request
     return
   fi
+  ! lacks_ssh_key "$type" || say "warning: tpu_run.sh will fail. $ADD_SSH_KEY"
   while true; do
     now=$(state)
     [[ $now == "$last" ]] || say "$name: $now"

@@ -65,6 +65,7 @@ attempt() {
 # Find mistakes before anything is billed.
 provision create --dry_run >/dev/null
 on_tpu setup --dry_run >/dev/null
+! lacks_ssh_key "$type" || die "$ADD_SSH_KEY"
 run mkdir -p -- "$out"
 if [[ ! $dry_run && ! $adopt ]]; then
   now=$(provision state)

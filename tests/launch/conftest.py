@@ -26,6 +26,8 @@ class Cluster:
         self._make_programs()
         self._make_project()
         self.script()
+        for name in ("ssh-keygen", "ssh-add"):
+            (folder / name).write_text("3072 SHA256:abc me@here (RSA)\n")
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
@@ -49,6 +51,7 @@ class Cluster:
             for name, fake in fakes.items()
         }
         texts["python3"] = (FAKES / "installer.sh").read_text()
+        texts["ssh-keygen"] = texts["ssh-add"] = (FAKES / "ssh.sh").read_text()
         texts["python"] = '#!/bin/sh\nexec "$FAKE_PYTHON" "$@"\n'
         for name, text in texts.items():
             (self.bin / name).write_text(text)

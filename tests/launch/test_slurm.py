@@ -11,6 +11,7 @@ def test_each_gpu_gets_a_task_with_the_users_arguments(cluster, awkward):
     for host in range(4):
         assert cluster.records(f"host{host}") == [[*awkward, "--workdir=my run", "--distributed"]]
     assert {"--comment=a b", "--gpus-per-node=2"} <= set(cluster.records("calls")[0])
+    assert {"srun", "--kill-on-bad-exit=0", "--wait=0"} <= set(cluster.records("calls")[1])
     assert (cluster.folder / "my run/scores.json").exists()
     assert not (cluster.folder / "made").exists()
 

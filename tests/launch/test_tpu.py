@@ -166,3 +166,23 @@ def test_a_dry_run_prints_commands_that_read_back_and_runs_none(cluster, awkward
 def test_mistakes_are_found_before_anything_is_created(cluster, arguments, message):
     assert message in cluster.run(*SWEEP, *arguments, status=1)
     assert not cluster.records("calls")
+
+
+@pytest.mark.parametrize(
+    ("program", "listing"),
+    [("ssh-keygen", None), ("ssh-add", None), ("ssh-add", "256 SHA256:other me@here (ED25519)")],
+    ids=["no key", "no agent", "another key"],
+)
+def test_a_key_missing_from_the_agent_is_found_before_anything_is_billed(cluster, program, listing):
+    (cluster.folder / program).unlink()
+    if listing:
+        (cluster.folder / program).write_text(listing)
+    assert "ssh-add ~/.ssh/google_compute_engine" in cluster.run(*SWEEP, *CONFIG, status=1)
+    assert not cluster.records("calls")
+
+
+def test_only_several_workers_need_the_agent(cluster):
+    (cluster.folder / "ssh-add").unlink()
+    create = "tpu_provision.sh", "create", *TPU
+    assert "ssh-agent" not in cluster.run(*create, "--type=v5litepod-8")
+    assert "ssh-agent" in cluster.run(*create, "--type=v5litepod-16")
