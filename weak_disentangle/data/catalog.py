@@ -3,13 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Self
 
 from weak_disentangle.data.benchmarks import published, readers
 from weak_disentangle.data.benchmarks.published import Published
 from weak_disentangle.data.benchmarks.scream import scream
 from weak_disentangle.data.builtin import digits, scene, sprites
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io.source import NUISANCE_LATENTS, Request
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset
+from weak_disentangle.data.io.source import Request
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Outline:
     count: int
     shape: tuple[int, int, int]  # As stored.
     nuisance_latents: int = 0
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        count, shape = dataset.images.count, dataset.images.shape
+        return cls(dataset.factor_names, dataset.sizes, count, shape, dataset.nuisance_latents)
 
     @property
     def channels(self) -> int:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -111,6 +111,7 @@ class Dataset:
     paths: tuple[str, ...] = ()  # Each image's file, if it has one...
     image_names: tuple[str, ...] = ()  # ...and that path from the user's CSV or folder, with /.
     originals: np.ndarray | None = None  # (N,) each image's first copy. None: there are no copies.
+    stored_sizes: tuple[tuple[int, int], ...] = ()  # The files' least, median and greatest (W, H).
     features: Features | None = None
 
     @functools.cached_property
@@ -162,6 +163,12 @@ class Dataset:
             for part in (kind, p.rows, p.factors, p.order, p.steered, np.asarray(p.judges, str))
         ]
         return fingerprint(self.fingerprint, [list(each) for each in self.levels], *votes)
+
+    def labelled(self, table: FactorTable) -> Self:
+        """With these factors, a row for each image."""
+        return dataclasses.replace(
+            self, factor_names=table.names, factors=table.classes, levels=table.levels
+        )
 
     def split_rows(self, held_out: bool) -> np.ndarray:
         """The rows to train on, or to score on. With nothing held out, both are all rows."""

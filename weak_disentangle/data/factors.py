@@ -5,13 +5,13 @@ import functools
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Self
 
 import numpy as np
 
 from weak_disentangle.data.groups import Groups, group_rows
-from weak_disentangle.data.text import natural_order, tidy
+from weak_disentangle.data.text import tidy
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.theory.supervision import FactorSet
 
@@ -37,6 +37,7 @@ class FactorTable:
     kinds: tuple[Kind, ...]
     rows: np.ndarray  # (M,) the image at each index.
     unbinned: np.ndarray | None = None  # (M, K) the true values, where `classes` holds bins.
+    scattered: bool = False  # Binning has evened out what was no grid.
 
     @classmethod
     def of(
@@ -53,10 +54,30 @@ class FactorTable:
         return cls(tuple(names), classes, tuple(levels), kinds, np.arange(len(classes)))
 
     @classmethod
+    def literal(cls, columns: Mapping[str, np.ndarray], bins: int = BINS) -> Self:
+        """From an (M,) column per factor, with a class for each distinct number or text."""
+        classes, levels = zip(*(_classify(*each) for each in columns.items()), strict=True)
+        return cls.of(list(columns), np.stack(classes, axis=1), levels, bins)
+
+    @classmethod
     def from_columns(cls, columns: Mapping[str, np.ndarray], bins: int = BINS) -> Self:
         """From an (M,) column of numbers or text per factor. NaN, None and "" are unknown."""
-        classes, levels = zip(*(classify(*each) for each in columns.items()), strict=True)
-        return cls.of(list(columns), np.stack(classes, axis=1), levels, bins)
+        return cls.literal(columns, bins).interpreted(bins)
+
+    def interpreted(self, bins: int = BINS, order: Callable[[str], Sequence[str]] = str) -> Self:
+        """With text that is all numbers read as numbers, and words that look alike made one."""
+        if "text" not in self.kinds:
+            return self
+        classes, levels = self.classes.copy(), list(self.levels)
+        for k, name in enumerate(self.names):
+            if self.kinds[k] == "text":
+                merged, levels[k] = _interpret(name, list(map(str, levels[k])), order)
+                classes[:, k] = np.append(merged, UNKNOWN)[classes[:, k]]
+        return self.of(self.names, classes, levels, bins)
+
+    @classmethod
+    def grid(cls, names: Sequence[str], sizes: Sequence[int]) -> Self:
+        return cls.of(names, grid_classes(sizes))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,7 +101,7 @@ class FactorTable:
         cells = math.prod(self.sizes)
         if not self.names or not cells or len(self) % cells or len(self) in self.sizes:
             return False
-        if (self.classes == UNKNOWN).any():
+        if self.scattered or (self.classes == UNKNOWN).any():
             return False
         groups = group_rows(self.classes, range(len(self.names)), distinct=False)
         return bool((groups.size == len(self) // cells).all())
@@ -145,21 +166,7 @@ class FactorTable:
                 levels[k] = [*edges.tolist(), float(values.max())]
             unbinned[:, k] = values.mean() if len(known) else 0
             unbinned[known, k] = values
-        return dataclasses.replace(self, classes=classes, levels=tuple(levels), unbinned=unbinned)
-
-
-def classify(name: str, column: np.ndarray) -> tuple[np.ndarray, Levels]:
-    """(M,) numbers or text -> (M,) int32 classes in the order of the values, and their levels."""
-    values, known = _read_values(name, column)
-    classes = np.full(len(column), UNKNOWN, np.int32)
-    levels, classes[known] = np.unique(values[known], return_inverse=True)
-    if levels.dtype.kind == "U":
-        words = [tidy(unicodedata.normalize("NFKC", word)) for word in levels.tolist()]
-        places = {word: i for i, word in enumerate(sorted(set(words), key=natural_order))}
-        classes[known] = np.array([places[word] for word in words], np.int32)[classes[known]]
-        _warn_of_near_twins(name, list(places))
-        return classes, list(places)
-    return classes, levels.tolist()
+        return dataclasses.replace(self, classes=classes, levels=tuple(levels), unbinned=unbinned, scattered=not self.is_grid)
 
 
 def grid_classes(sizes: Sequence[int]) -> np.ndarray:
@@ -167,24 +174,38 @@ def grid_classes(sizes: Sequence[int]) -> np.ndarray:
     return np.indices(sizes, np.int32).reshape(len(sizes), -1).T
 
 
-def _read_values(name: str, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A column as numbers, or else as text, and which of its cells are filled."""
-    if column.dtype.kind in "biu":
-        return column.astype(np.int64), np.ones(len(column), bool)
+def _classify(name: str, column: np.ndarray) -> tuple[np.ndarray, Levels]:
+    """(M,) numbers or text -> (M,) int32 classes in the order of the values, and their levels."""
     if column.dtype.kind == "S":
         column = np.char.decode(column, errors="replace")
-    if column.dtype.kind in "OUT":
-        text = np.char.strip(np.array(column.tolist(), str))
-        known = ~np.isin(text, ["", "None", "nan", "<NA>"] if column.dtype.kind == "O" else [""])
-        try:
-            column = np.where(known, text, "nan").astype(np.float64)
-        except ValueError:
-            return text, known
-    if column.dtype.kind != "f":
+    elif column.dtype.kind in "OT":
+        text = np.array(column.tolist(), str)
+        column = np.where(np.isin(text, ["None", "nan", "<NA>"]), "", text)
+    if column.dtype.kind not in "biufU":
         raise UserError(f"Factor {name!r} must hold numbers or text, not {column.dtype}.")
-    if np.isinf(column).any():
+    if column.dtype.kind == "f" and np.isinf(column).any():
         raise UserError(f"Factor {name!r} is infinite in row {np.isinf(column).argmax()}, from 0.")
-    return column.astype(np.float64), ~np.isnan(column)
+    classes, known = np.full(len(column), UNKNOWN, np.int32), is_filled(column)
+    levels, classes[known] = np.unique(column[known], return_inverse=True)
+    return classes, levels.tolist()
+
+
+def is_filled(column: np.ndarray) -> np.ndarray:
+    return column != "" if column.dtype.kind == "U" else ~np.isnan(column)
+
+
+def _interpret(
+    name: str, texts: Sequence[str], order: Callable[[str], Sequence[str]]
+) -> tuple[np.ndarray, Levels]:
+    """The class that each of some distinct texts stands for, and the levels of those classes."""
+    words = [tidy(unicodedata.normalize("NFKC", text)) for text in texts]
+    try:
+        numbers = np.array([float(word or "nan") for word in words])
+    except ValueError:
+        places = {word: i for i, word in enumerate(sorted(set(words) - {""}, key=order))}
+        _warn_of_near_twins(name, list(places))
+        return np.array([places.get(word, UNKNOWN) for word in words]), list(places)
+    return _classify(name, numbers)
 
 
 def _kind(levels: Levels, labelled: int, bins: int) -> Kind:
@@ -193,7 +214,7 @@ def _kind(levels: Levels, labelled: int, bins: int) -> Kind:
         return "unknown"
     if isinstance(levels[0], str):
         return "text"
-    whole = not (np.asarray(levels) % 1).any()
+    whole = not (np.asarray(levels, float) % 1).any()
     most = MAX_CLASSES if whole else min(_MAX_FRACTIONAL_CLASSES, labelled / 5)
     seldom_repeats = len(levels) > max(labelled / 2, min(bins, BINS))
     return "continuous" if seldom_repeats or len(levels) > max(most, bins) else "ordered"

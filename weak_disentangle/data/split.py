@@ -2,15 +2,17 @@
 
 A pair with one image on each side is lost to both. A random fraction f of the images would keep
 only f² of the pairs for scoring and lose 2f(1 - f), so the choice follows the graph of pairs. It
-never looks at pixels, or at which way a comparison went.
+never looks at which way a comparison went, or at pixels, except to know copies.
 """
 
 import heapq
 from collections import Counter
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.factors import UNKNOWN
 from weak_disentangle.data.pairs import Pairs
 
 _FRACTION = 0.15
@@ -21,18 +23,41 @@ def default_fraction(dataset: Dataset) -> float:
     return min(_FRACTION, _ENOUGH / dataset.images.count)
 
 
-def hold_out(dataset: Dataset, fraction: float) -> np.ndarray:
-    """(N,) bool, true for about `fraction` of the images. The same data gives the same split."""
-    rng = np.random.default_rng(0)
-    count = dataset.images.count
-    known = np.zeros((count, 1), bool) if dataset.factors is None else dataset.factors >= 0
+def first_copies(pictures: Iterable[Hashable]) -> np.ndarray | None:
+    """`Dataset.originals`, from something per image that is equal for copies."""
+    first: dict[Hashable, int] = {}
+    originals = np.array([first.setdefault(picture, row) for row, picture in enumerate(pictures)])
+    return originals if len(first) < len(originals) else None
+
+
+def hold_out(dataset: Dataset, fraction: float, among: np.ndarray | None = None) -> np.ndarray:
+    """(N,) bool, true for about `fraction` of the images, or of those in the (N,) mask `among`.
+
+    Copies of an image go together. The same data gives the same split.
+    """
+    rows = np.arange(dataset.images.count)
+    among = np.ones(len(rows), bool) if among is None else among
+    originals = rows if dataset.originals is None else dataset.originals
+    picture = np.zeros(len(rows), int)  # Copies have one number.
+    distinct, picture[among] = np.unique(originals[among], return_inverse=True)
+    known = np.zeros((len(distinct), len(dataset.factor_names) or 1), bool)
     if dataset.factors is not None:  # By name, so that the order of a file's columns is no matter.
-        known = known[:, np.argsort([name.casefold() for name in dataset.factor_names])]
-    held, free = np.zeros(count, bool), np.ones(count, bool)
-    if lists := list(filter(None, [*dataset.pairs.values(), dataset.judgements.get("different")])):
+        by_name = np.argsort([name.casefold() for name in dataset.factor_names])
+        row, k = np.nonzero(dataset.factors[among][:, by_name] != UNKNOWN)
+        known[picture[among][row], k] = True
+    lists = filter(None, [*dataset.pairs.values(), dataset.judgements.get("different")])
+    inside = filter(None, (pairs.within(among) for pairs in lists))
+    return _choose(known, [p.replace(rows=picture[p.rows]) for p in inside], fraction)[picture] & among
+
+
+def _choose(known: np.ndarray, lists: list[Pairs], fraction: float) -> np.ndarray:
+    """(M,) bool, for M distinct pictures with the labels that `known` (M, K) marks."""
+    rng = np.random.default_rng(0)
+    held, free = np.zeros(len(known), bool), np.ones(len(known), bool)
+    if lists:
         edges, topics = _edges(lists, known)
         free[edges] = False
-        held = _Region(count, edges, topics, fraction, rng).grow()
+        held = _Region(len(known), edges, topics, fraction, rng).grow()
     # The rest by which labels they have, so that scarce labels are split like common ones.
     rows = rng.permutation(np.flatnonzero(free))
     rows = rows[np.lexsort(known[rows].T)]

@@ -1,8 +1,10 @@
 """Comparing and ordering names as people type them."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
 
 def fold(text: str) -> str:
@@ -18,6 +20,18 @@ def tidy(text: str) -> str:
 def natural_order(text: str) -> tuple[str, str]:
     """A sort key that ignores case and puts 2.png before 10.png."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), fold(text)), text
+
+
+def readable(name: str) -> str:
+    """A file's name as valid text, whatever the locale. Bytes that are not UTF-8 are Latin-1."""
+    text = os.fsencode(name).decode(errors="surrogateescape")
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
+
+
+def name_within(folder: Path, path: str) -> str:
+    """A file's path from `folder`, as a user writes it in a CSV."""
+    inside = path.removeprefix(os.path.join(folder, ""))
+    return readable(os.path.relpath(path, folder) if inside == path else inside).replace(os.sep, "/")
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,8 +13,9 @@ from typing import IO
 import numpy as np
 
 from weak_disentangle.data.builtin import scene
+from weak_disentangle.data.factors import FactorTable, grid_classes
 from weak_disentangle.data.io.arrayfile import ArrayFile, reading
-from weak_disentangle.data.io.source import Source, grid_factors, to_classes
+from weak_disentangle.data.io.source import Source
 from weak_disentangle.errors import UserError
 
 SHAPES3D = scene.FACTOR_NAMES
@@ -32,10 +33,9 @@ _NORB_TYPES = {0x1E3D4C55: "u1", 0x1E3D4C54: "<i4"}
 def recognise(file: ArrayFile, images: Source, axes: tuple[int, ...]) -> Source | None:
     """The benchmark whose layout an array file has, if any. `axes` precede each image's own."""
 
-    def benchmark(name: str, names: tuple[str, ...], factors: np.ndarray) -> Source:
-        return dataclasses.replace(
-            images, name=name, factor_names=names, factors=factors, nuisance_latents=0
-        )
+    def benchmark(name: str, names: tuple[str, ...], values: np.ndarray) -> Source:
+        table = FactorTable.of(names, classes_of(values))
+        return dataclasses.replace(images, name=name, table=table, nuisance_latents=0)
 
     keys = file.shapes.keys()
     if keys & {"factors", "factor_names"}:
@@ -45,12 +45,17 @@ def recognise(file: ArrayFile, images: Source, axes: tuple[int, ...]) -> Source 
     if file.shapes.get("labels") == (images.count, 6) and file.dtypes["labels"].kind == "f":
         values = file.read("labels")  # Not classes: three hues in [0, 1), then a scale near 1.
         if images.shape == (64, 64, 3) and values[:, :3].max() <= 1:
-            return benchmark("shapes3d", SHAPES3D, to_classes(values))
+            return benchmark("shapes3d", SHAPES3D, values)
     if axes == (4, 24, 183):
-        return benchmark("cars3d", CARS3D, grid_factors(axes))
+        return benchmark("cars3d", CARS3D, grid_classes(axes))
     if len(keys) == 1 and len(axes) == 1 and axes[0] in MPI3D_EDITIONS:
-        return benchmark("mpi3d", MPI3D, grid_factors(MPI3D_EDITIONS[axes[0]]))
+        return benchmark("mpi3d", MPI3D, grid_classes(MPI3D_EDITIONS[axes[0]]))
     return None
+
+
+def classes_of(values: np.ndarray) -> np.ndarray:
+    """(N, K) classes of a benchmark's labels. Their values are not kept: all are ordered."""
+    return FactorTable.literal({str(k): column for k, column in enumerate(values.T)}).classes
 
 
 def _dsprites_factors(file: ArrayFile, count: int) -> np.ndarray:
@@ -62,7 +67,7 @@ def _dsprites_factors(file: ArrayFile, count: int) -> np.ndarray:
             f"{file.path} has dSprites' 'imgs', so it needs 'latents_classes' of shape "
             f"({count}, 6), or else 'factors' with a row per image. It holds: {found}."
         )
-    return to_classes(file.read(key)[:, -5:])  # A first of six is colour, which never varies.
+    return file.read(key)[:, -5:]  # A first of six is colour, which never varies.
 
 
 def read_cars3d(paths: Sequence[Path]) -> Source:
@@ -86,11 +91,10 @@ def read_cars3d(paths: Sequence[Path]) -> Source:
                 raise UserError(f"{name} has views of shape {images.shape}, not {shape}.")
             yield images.reshape(-1, *shape[2:])
 
-    factors = grid_factors((len(names), *shape[:2]))[:, [1, 2, 0]]
+    factors = grid_classes((len(names), *shape[:2]))[:, [1, 2, 0]]
     order = np.lexsort(factors.T[::-1])
-    return Source(
-        "cars3d", len(factors), shape[2:], chunks, CARS3D, factors, order, 0, STANDARD_SIZE
-    )
+    table = FactorTable.of(CARS3D, factors)
+    return Source("cars3d", len(factors), shape[2:], chunks, table, order, 0, STANDARD_SIZE)
 
 
 def _car_files(paths: Sequence[Path]) -> dict[str, bytes]:
@@ -129,7 +133,7 @@ def read_smallnorb(paths: Sequence[Path]) -> Source:
         if len(shape) != 4 or (category.shape, info.shape) != ((shape[0],), (shape[0], 4)):
             raise UserError(f"{images} does not match its cat and info files. Get all three again.")
         labels.append(np.column_stack([category, info]))
-    classes = to_classes(np.concatenate(labels))  # Category, instance, and the other factors.
+    classes = classes_of(np.concatenate(labels))  # Category, instance, and the other factors.
 
     def chunks(_: int) -> Iterator[np.ndarray]:
         for path in paths[::3]:
@@ -140,8 +144,7 @@ def read_smallnorb(paths: Sequence[Path]) -> Source:
         len(classes),
         (shape[2], shape[3], 1),
         chunks,
-        SMALLNORB,
-        np.delete(classes, 1, axis=1),
+        FactorTable.of(SMALLNORB, np.delete(classes, 1, axis=1)),
         np.lexsort(classes.T[::-1]),
         standard_size=STANDARD_SIZE,
     )

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images, fingerprint
 from weak_disentangle.data.groups import Array
 from weak_disentangle.data.io.arrayfile import reading
-from weak_disentangle.data.io.source import fingerprint
 from weak_disentangle.errors import UserError
 
 

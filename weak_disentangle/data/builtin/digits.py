@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images, fingerprint
 from weak_disentangle.data.io import pixels
-from weak_disentangle.data.io.source import fingerprint
 
 FACTOR_NAMES, SIZES, COUNT, SHAPE = ("digit",), (10,), 1797, (8, 8, 1)
 

@@ -9,14 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from weak_disentangle.data.benchmarks import readers
+from weak_disentangle.data.dataset import NUISANCE_LATENTS
+from weak_disentangle.data.factors import MAX_FACTORS, UNKNOWN, FactorTable
 from weak_disentangle.data.io.arrayfile import ArrayFile, slabs
-from weak_disentangle.data.io.source import (
-    MAX_FACTORS,
-    NUISANCE_LATENTS,
-    Source,
-    grid_factors,
-    to_classes,
-)
+from weak_disentangle.data.io.source import Source
 from weak_disentangle.errors import UserError, warn
 
 
@@ -35,26 +31,24 @@ def read_array_file(path: Path, *, with_factors: bool = True) -> Source:
         return source
     if known := readers.recognise(file, source, axes):
         return known
-    if table := next((key for key in ("factors", "labels") if key in file.shapes), None):
-        names, factors = _table(file, table, source.count, axes)
+    if labels := file.find("factors", "labels"):
+        table = _table(file, labels, source.count, axes)
     elif len(axes) > 1:
-        names, factors = _names(file, len(axes)), grid_factors(axes)
+        table = FactorTable.grid(_names(file, len(axes)), axes)
     else:
         if others := [k for k, shape in file.shapes.items() if shape[:1] == axes and k != key]:
             warn(f"{path} has no 'factors', so it is read as images alone. It has: {others}.")
         return source
     # Two images with the same factors must differ in something else.
-    determined = factors.min() >= 0 and len(np.unique(factors, axis=0)) == len(factors)
+    classes = table.classes
+    determined = classes.min() != UNKNOWN and len(np.unique(classes, axis=0)) == len(classes)
     nuisance = 0 if determined else NUISANCE_LATENTS
-    return dataclasses.replace(
-        source, factor_names=names, factors=factors, nuisance_latents=nuisance
-    )
+    return dataclasses.replace(source, table=table, nuisance_latents=nuisance)
 
 
 def _image_key(file: ArrayFile) -> str:
-    for key in ("images", "imgs", *(file.shapes if len(file.shapes) == 1 else ())):
-        if key in file.shapes:
-            return key
+    if key := file.find("images", "imgs", alone=True):
+        return key
     held = ", ".join(f"{key} {shape}" for key, shape in file.shapes.items()) or "no arrays"
     raise UserError(
         f"{file.path} has no array named 'images'. It holds: {held}. Valid: 'images' with "
@@ -98,9 +92,7 @@ def _layout(name: str, shape: tuple[int, ...]) -> str:
     )
 
 
-def _table(
-    file: ArrayFile, key: str, count: int, axes: tuple[int, ...]
-) -> tuple[tuple[str, ...], np.ndarray]:
+def _table(file: ArrayFile, key: str, count: int, axes: tuple[int, ...]) -> FactorTable:
     values = file.read(key)
     if values.shape[: len(axes)] == axes and values.ndim <= len(axes) + 1:
         values = values.reshape(count, -1)
@@ -109,15 +101,14 @@ def _table(
             f"{file.path} has {count} images, but {key!r} has shape {values.shape}. "
             f"It needs a row per image and a column per factor, for up to {MAX_FACTORS} factors."
         )
-    fields = values.dtype.names  # A data frame's records name their own columns.
-    columns = [values[field] for field in fields] if fields else [values]
-    if any(column.dtype.kind not in "buifSU" for column in columns):
-        raise UserError(f"{key!r} in {file.path} is of type {values.dtype}. Use numbers or text.")
-    factors = np.hstack([to_classes(column) for column in columns])
-    names = fields or _names(file, factors.shape[1])
-    if blank := [name for name, top in zip(names, factors.max(0), strict=True) if top < 0]:
-        raise UserError(f"{file.path} gives no image a value of {blank[0]!r}. Remove that column.")
-    return names, factors
+    if names := values.dtype.names:  # A data frame's records name their own columns.
+        table = FactorTable.literal({name: values[name][:, 0] for name in names})
+    else:
+        table = FactorTable.literal(dict(zip(_names(file, values.shape[1]), values.T, strict=True)))
+    if "unknown" in table.kinds:
+        blank = table.names[table.kinds.index("unknown")]
+        raise UserError(f"{file.path} gives no image a value of {blank!r}. Remove that column.")
+    return table
 
 
 def _names(file: ArrayFile, count: int) -> tuple[str, ...]:

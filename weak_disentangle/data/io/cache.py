@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import filelock
 
@@ -24,29 +24,37 @@ def folder() -> Path:
 
 def cached(
     inputs: Sequence[str | Path],
-    options: Any,
+    options: object,
     build: Callable[[Path], None],
     read: Callable[[Path], T],
+    within: Path | None = None,
 ) -> T:
-    """`read(entry)`, after `build(entry)` if these files and JSON options have no sound entry.
+    """`read(entry)`, after `build(entry)` if these files and JSON options have none.
 
-    Files are told apart by path, size and times, so that reopening reads none of them.
+    Files are told apart by path, size and times, so that reopening reads none of them. An entry
+    replaces the `earlier` ones for the same options `within` one folder.
     """
     paths = [os.path.abspath(path) for path in inputs]
-    slot = _digest([os.path.commonpath(paths), options])
-    stats = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(os.stat, paths)]
-    entry = folder() / f"{slot}-{_digest([paths, stats])}"
-    if (found := _try(read, entry)) is not None:
+    slot = _digest([str(within or os.path.commonpath(paths)), options])
+    entry = folder() / f"{slot}-{_digest([paths, list(map(stamp, paths))])}"
+    if (found := attempt(read, entry)) is not None:
         return found
     try:
         folder().mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder() / f"{slot}.lock"):
-            if (found := _try(read, entry)) is not None:  # Another process built it meanwhile.
+            if (found := attempt(read, entry)) is not None:  # Another process built it meanwhile.
                 return found
-            # Entries for the files as they used to be, and what a killed process left.
-            for stale in folder().glob(f"{slot}-*"):
-                shutil.rmtree(stale, ignore_errors=True)
-            _build(entry, build)
+            draft = folder() / f"{slot}.draft"
+            for damaged in (entry, draft):  # What a killed process left.
+                shutil.rmtree(damaged, ignore_errors=True)
+            replaced = earlier(draft)
+            draft.mkdir()
+            try:
+                build(draft)
+                draft.rename(entry)
+            finally:
+                for stale in replaced if entry.exists() else [draft]:
+                    shutil.rmtree(stale, ignore_errors=True)
             return read(entry)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -58,22 +66,23 @@ def cached(
         ) from None
 
 
-def _build(entry: Path, build: Callable[[Path], None]) -> None:
-    draft = entry.with_suffix(".draft")
-    draft.mkdir()
-    try:
-        build(draft)
-        draft.rename(entry)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def earlier(draft: Path) -> list[Path]:
+    """The entries that the one being built will replace, and may borrow from."""
+    return list(draft.parent.glob(f"{draft.stem}-*"))
 
 
-def _try(read: Callable[[Path], T], entry: Path) -> T | None:
+def stamp(path: str) -> tuple[int, int, int]:
+    """Changes whenever the file does. A link to nothing has a stamp too."""
+    status = os.stat(path, follow_symlinks=os.path.exists(path))
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def attempt(read: Callable[[Path], T], entry: Path) -> T | None:
     try:
         return read(entry)
     except (OSError, ValueError, EOFError, KeyError):  # Absent or damaged.
         return None
 
 
-def _digest(value: Any) -> str:
+def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

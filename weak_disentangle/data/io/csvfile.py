@@ -3,9 +3,11 @@
 import csv
 import dataclasses
 import functools
+import itertools
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,14 +15,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weak_disentangle.data.io.csvlayout import Layout, find_layout, is_remark, reader
+from weak_disentangle.data.io import csvlayout
+from weak_disentangle.data.io.csvlayout import CsvLayout
 from weak_disentangle.data.text import counted, fold, some, tidy
-from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.errors import UserError, unknown, warn
 
 MAX_BYTES = 2 << 30
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")  # In any letter case.
 Problem = tuple[int, str]  # A line number, and what is wrong there.
-_CHUNK_CELLS = 1 << 17  # Cells held as Python strings at one time.
 _SHOWN = 20
 _INERT = r"^'('*[-=+@])"  # How a cell such as -5.png is kept from being a spreadsheet's formula.
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -48,14 +50,18 @@ class Table:
     """The cells of a CSV file as trimmed text. A column is given by index or by name."""
 
     path: str
+    layout: CsvLayout
     header: tuple[str, ...]  # "0", "1", ... if the file has none.
-    has_header: bool
     lines: np.ndarray  # (n,) each row's line in the file, from 1.
-    columns: tuple[pa.ChunkedArray, ...]
+    columns: tuple[pa.Array, ...]
     problems: tuple[Problem, ...] = ()  # The rows that a lenient reading left out.
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def has_header(self) -> bool:
+        return self.layout.header is not None
 
     def find(self, *names: str) -> int | None:
         """The index of the first of `names` that is a column, in any letter case."""
@@ -67,7 +73,7 @@ class Table:
 
     def categories(self, column: int | str) -> tuple[list[str], np.ndarray]:
         """The distinct cells in order of appearance, and (n,) each row's index among them."""
-        coded = self.columns[self._index(column)].combine_chunks().dictionary_encode()
+        coded = self.columns[self._index(column)].dictionary_encode()
         return coded.dictionary.to_pylist(), coded.indices.to_numpy()
 
     def numeric_share(self, column: int | str) -> float:
@@ -113,6 +119,10 @@ class Table:
             return values[:, 0]
         cells, index = self.categories(column)
         words = [fold(unicodedata.normalize("NFKC", tidy(cell))).rstrip(".") for cell in cells]
+        spellings: dict[str, str] = {}
+        for cell, word in zip(cells, words, strict=True):
+            if len(word) == 1 and spellings.setdefault(word, cell[0]) != cell[0]:
+                warn(f"{self.path}: {cell!r} and {spellings[word]!r} are read as one value.")
         return np.array(["" if word in MISSING else word[:200] for word in words], str)[index]
 
     def _index(self, column: int | str) -> int:
@@ -137,7 +147,7 @@ class Table:
     def _parse(self, i: int, allow_empty: bool) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
         """Column i as floats, with masks of the wrong cells and why they are."""
         try:
-            values = self.columns[i].cast(pa.float64()).to_numpy()
+            values = self.columns[i].cast(pa.float64()).to_numpy(zero_copy_only=False)
             if np.isfinite(values).all() and not self._may_be_grouped(i, values):
                 return values, []
         except pa.ArrowInvalid:
@@ -155,8 +165,8 @@ class Table:
             else:
                 unsure = doubtful
         sound = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
-        values = sound.cast(pa.float64()).to_numpy()
-        excused = unsure | (cells.is_null().to_numpy() & allow_empty)
+        values = sound.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        excused = unsure | (cells.is_null().to_numpy(zero_copy_only=False) & allow_empty)
         return values, [
             (unsure, "is ambiguous: write numbers with a decimal point and no commas"),
             (~np.isfinite(values) & ~excused, "is not a finite number"),
@@ -164,80 +174,89 @@ class Table:
 
 
 def read_table(
-    path: str | os.PathLike[str], *, expect: Collection[str] = (), lenient: bool = False
+    path: str | os.PathLike[str],
+    *,
+    expect: Collection[str] = (),
+    lenient: bool = False,
+    allow_empty: bool = False,
+    open_quotes: bool = False,
 ) -> Table:
     """Reads a CSV file, leaving out titles, blank rows, comments and a pandas index.
 
-    `expect` holds lower-case column names that mark the header among title rows. Ragged rows are
-    refused, unless `lenient`: then short ones are padded and long ones go to `Table.problems`.
+    Args:
+      path: the file.
+      expect: lower-case column names that mark the header among title rows.
+      lenient: pad short rows, and put long ones in `Table.problems`, in place of refusing both.
+      allow_empty: accept a header with no rows.
+      open_quotes: let a quote that never closes swallow the rest of the file.
     """
     file = Path(path).expanduser()
     if not file.is_file():
         raise UserError(f"There is no file {path}.")
     if file.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a CSV file.")
+    text, encoding = csvlayout.read_lines(file)
+    if not open_quotes:
+        text.append("\n")  # So that an open quote on the last line spans lines, as any other does.
+    layout = csvlayout.find_layout(file, text, encoding, expect)
+    if not open_quotes:
+        _check_quotes(path, text, layout)
+    lines: list[int] = []
     problems: list[Problem] = []
-    try:
-        layout = find_layout(file, expect)
-        chunks = [_to_arrow(*chunk, layout) for chunk in _chunks(file, layout, lenient, problems)]
-    except UnicodeError:
-        raise UserError(f"{path} is in an unknown encoding. Save it as 'CSV UTF-8'.") from None
-    except csv.Error as error:
-        raise UserError(f"{path} is not valid CSV ({error}). Is a quote left open?") from None
-    if not lenient or not chunks:
+    rows = _rows(text, layout, lenient, lines, problems)
+    cells = pa.array(itertools.chain.from_iterable(rows), pa.large_string())
+    cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _INERT, r"\1")
+    if not lenient or not lines:
         refuse(path, problems)
-    if not chunks:
+    if not lines and not allow_empty:
         raise UserError(f"{path} has a header and no rows.")
-    lines = np.concatenate([lines for lines, _ in chunks])
-    columns = [pa.chunked_array(parts) for parts in zip(*(c for _, c in chunks), strict=True)]
     names = layout.header or list(map(str, range(layout.width)))
-    names = [re.sub(_INERT, r"\1", tidy(name)) for name in names]
-    kept = [i for i, name in enumerate(names) if not _is_padding(name, columns[i], i)]
-    header = tuple(names[i] for i in kept)
-    if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
-    columns = [columns[i] for i in kept]
-    return Table(str(path), header, bool(layout.header), lines, tuple(columns), tuple(problems))
-
-
-def _chunks(
-    file: Path, layout: Layout, lenient: bool, problems: list[Problem]
-) -> Iterator[tuple[list[int], list[str]]]:
-    """Yields line numbers and their rows' cells, end to end. Ragged rows go to `problems`."""
-    width, lines, cells = layout.width, [], []
-    with file.open(encoding=layout.encoding, newline="") as text:
-        for _ in range(layout.skip):
-            next(text)
-        rows, done = reader(text, layout.separator), layout.skip
-        for row in rows:
-            line, done = done + 1, layout.skip + rows.line_num
-            if len(row) != width or row[0][:1] in " #\t\xa0":  # "" is in every string.
-                if is_remark(row):
-                    continue
-                if "".join(row[width:]).strip() or (len(row) < width and not lenient):
-                    problems.append((line, f"{len(row)} cells, where the table has {width}"))
-                    continue
-                row = (row + [""] * width)[:width]
-            if row == layout.header:  # Files joined end to end repeat it.
-                continue
-            lines.append(line)
-            cells += row
-            if len(cells) >= _CHUNK_CELLS:
-                yield lines, cells
-                lines, cells = [], []
-    if lines:
-        yield lines, cells
-
-
-def _to_arrow(lines: list[int], cells: list[str], layout: Layout) -> tuple[np.ndarray, list]:
-    columns = (pa.array(cells[i :: layout.width], pa.string()) for i in range(layout.width))
-    trimmed = map(pc.utf8_trim_whitespace, columns)
-    return np.array(lines, np.int32), [
-        pc.replace_substring_regex(c, _INERT, r"\1") for c in trimmed
+    named = [
+        (re.sub(_INERT, r"\1", tidy(name)), cells.take(np.arange(i, len(cells), layout.width)))
+        for i, name in enumerate(names)
     ]
+    named = [(name, cells) for i, (name, cells) in enumerate(named) if not _is_padding(name, cells, i)]
+    header, columns = tuple(name for name, _ in named), tuple(cells for _, cells in named)
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+    return Table(str(path), layout, header, np.array(lines, np.int32), columns, tuple(problems))
 
 
-def _is_padding(name: str, cells: pa.ChunkedArray, position: int) -> bool:
+def _check_quotes(path: object, text: Sequence[str], layout: CsvLayout) -> None:
+    """A cell may span lines. But a stray quote makes one cell of all the rows up to the next."""
+    if not any('"' in line for line in text):
+        return
+    dialect = {"delimiter": layout.separator, "skipinitialspace": True}
+    reader, before = csv.reader(text, **dialect), 0
+    for _ in reader:
+        span, before = text[before : reader.line_num], reader.line_num
+        first = before - len(span) + 1
+        try:
+            if len(span) > 1:
+                next(csv.reader(span, strict=True, **dialect))
+        except csv.Error:
+            refuse(path, [(first, "a quote opens here and is never closed. Close or remove it")])
+        if len(span) > 1 and all(x.count(layout.separator) >= layout.width - 1 for x in span):
+            warn(f"{path}: quotes make one row of lines {first} to {before}. Is one of them stray?")
+
+
+def _rows(
+    text: Sequence[str], layout: CsvLayout, lenient: bool, lines: list[int], problems: list[Problem]
+) -> Iterator[list[str]]:
+    """The rows of data, each as wide as the table. Fills `lines` and `problems` as it goes."""
+    width = layout.width
+    for before, _, row in csvlayout.parse(text[layout.skip :], layout.separator, layout.skip):
+        if len(row) != width:
+            if "".join(row[width:]).strip() or (len(row) < width and not lenient):
+                problems.append((before + 1, f"{len(row)} cells, where the table has {width}"))
+                continue
+            row = (row + [""] * width)[:width]
+        if row != layout.header:  # Files joined end to end repeat it.
+            lines.append(before + 1)
+            yield row
+
+
+def _is_padding(name: str, cells: pa.Array, position: int) -> bool:
     """Whether a column is unnamed and either empty or a row index in first place."""
     if name and not name.startswith("Unnamed: "):
         return False
@@ -245,11 +264,11 @@ def _is_padding(name: str, cells: pa.ChunkedArray, position: int) -> bool:
     return bool(_matches(cells, r"^\d*$" if first else "^$").all())
 
 
-def _matches(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
 
 
-def _blank_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def _blank_missing(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
 
 
@@ -257,7 +276,7 @@ def _grouped(decimal: str) -> str:
     return _GROUPED % ((",", r"\.") if decimal == "." else (r"\.", ","))
 
 
-def _decimal_marks(columns: Iterable[pa.ChunkedArray]) -> set[str]:
+def _decimal_marks(columns: Iterable[pa.Array]) -> set[str]:
     """The marks that some cell can only be using as its decimal one. 1,234 proves nothing."""
     marks = set()
     for cells in columns:
@@ -268,7 +287,7 @@ def _decimal_marks(columns: Iterable[pa.ChunkedArray]) -> set[str]:
     return marks
 
 
-def _with_decimal_points(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+def _with_decimal_points(cells: pa.Array, mark: str) -> pa.Array:
     bare = pc.replace_substring(cells, "," if mark == "." else ".", "")
     cells = pc.if_else(pc.match_substring_regex(cells, _grouped(mark)), bare, cells)
     return pc.replace_substring(cells, mark, ".")

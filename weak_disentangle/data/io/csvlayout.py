@@ -1,29 +1,25 @@
 """Works out how a CSV file was saved: its encoding, its separator and where its header is."""
 
-import codecs
 import csv
 import itertools
 import re
 import statistics
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import charset_normalizer
 
 from weak_disentangle.errors import UserError, warn
 
+ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _SAMPLE = 200  # Lines that decide the layout.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"\x89", b"\x93NUMPY", b"\xff\xd8")
 _NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+csv.field_size_limit(2**31 - 1)  # With the wrong separator, a row of 10,000 codes is one cell.
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
     encoding: str
     separator: str
     skip: int  # Lines before the first row of data.
@@ -31,86 +27,79 @@ class Layout(NamedTuple):
     width: int
 
 
-def reader(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def read_lines(path: Path) -> tuple[list[str], str]:
+    """A file's lines with their endings, and its encoding."""
+    readings = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    # A table is not prose, so the reading that looks most like a language may be the wrong one.
+    best = min(
+        (each for each in readings if "\0" not in str(each)),
+        key=lambda each: (each.encoding != "utf_8", each.encoding != "cp1252"),
+        default=None,
+    )
+    if best is None:
+        raise UserError(f"{path} is not a CSV file, or in an unknown encoding. Save it as 'CSV UTF-8'.")
+    if best.encoding == "cp1252":
+        warn(f"{path} is not UTF-8, and is read as Windows-1252 (cp1252). If names look wrong, save it as UTF-8.")
+    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(best)), best.encoding
 
 
-def is_remark(row: list[str]) -> bool:
-    """Whether a row is blank, or a comment on a line of its own."""
-    filled = [cell for cell in row if cell.strip()]
-    return not filled or (len(filled) == 1 and row[0].startswith("#"))
+def parse(lines: Iterable[str], separator: str, start: int = 0) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row that says something, after the numbers of the lines before it and through it."""
+    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), start
+    for row in reader:
+        if (row and row[0].strip()[:1] not in ("", "#")) or not _is_remark(row):
+            yield before, start + reader.line_num, row
+        before = start + reader.line_num
 
 
-def find_layout(path: Path, expect: Collection[str]) -> Layout:
-    encoding = _encoding(path)
-    with path.open(encoding=encoding, newline="") as text:
-        lines = list(itertools.islice(text, _SAMPLE))
+def find_layout(path: Path, lines: Sequence[str], encoding: str, expect: Collection[str]) -> CsvLayout:
+    lines = list(lines[:_SAMPLE])
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0].strip("\r\n"), re.I) if lines else None
     if declared:
         lines[0] = "\n"
     separator = declared[1] if declared else _separator(lines)
-    rows = _rows(lines, separator)
+    rows = [(before, through, _trimmed(row)) for before, through, row in parse(lines, separator)]
     if not rows:
         raise UserError(f"{path} is empty.")
     top = _first_row([row for _, _, row in rows], expect)
     before, after, first = rows[top]
     body = [row for _, _, row in rows[top + 1 :]]
-    if _is_header(first, body):
-        first[0] = first[0].removeprefix("#").strip()  # As numpy.savetxt writes it.
-        if separator == " " and not first[0] and len(first) > max(map(len, body), default=0):
-            first = first[1:]
-        return Layout(encoding, separator, after, first, len(first))
     above = rows[top - 1][2] if top else []
-    if len(above) == len(first) - 1 > 1 and all(above):  # R leaves its row names unnamed.
-        return Layout(encoding, separator, before, ["", *above], len(first))
-    if separator == "," and len(above) == 1 and re.fullmatch(r"-?\d+,\d+", ",".join(first)):
+    header: list[str] | None = None
+    if _is_header(first, body):
+        header, before = [first[0].removeprefix("#").strip(), *first[1:]], after  # numpy.savetxt.
+        if separator == " " and not header[0] and len(header) > max(map(len, body), default=0):
+            header = header[1:]
+    elif len(above) == len(first) - 1 > 1 and all(above):  # R leaves its row names unnamed.
+        header, top = ["", *above], top - 1
+    elif separator == "," and len(above) == 1 and re.fullmatch(r"-?\d+,\d+", ",".join(first)):
         raise UserError(
             f"{path}, line {after}: {','.join(first)!r} could be one number or two. "
             "Use decimal points, or give both columns a name."
         )
-    return Layout(encoding, separator, before, None, len(first))
+    if any(len(row) > 1 for _, _, row in rows[:top]):
+        warn(f"{path}: all before line {rows[top][0] + 1} is taken for a title, and left out.")
+    return CsvLayout(encoding, separator, before, header, len(header or first))
 
 
-def _encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(4096)
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        if start.startswith(_NOT_TEXT):
-            raise UserError(f"{path} is not a CSV file. From a spreadsheet, save as 'CSV UTF-8'.")
-        if start.count(0) > len(start) // 4:
-            return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-        file.seek(0)
-        try:
-            for _ in codecs.iterdecode(iter(lambda: file.read(1 << 20), b""), "utf-8"):
-                pass
-        except UnicodeDecodeError:
-            if re.search(rb"[\x80-\xff]{4}", start):  # Western text has no such run of accents.
-                warn(f"{path} was read as Windows-1252. If names look wrong, save it as UTF-8.")
-            return "cp1252"
-    return "utf-8-sig"
+def _is_remark(row: list[str]) -> bool:
+    """Whether a row is blank, or a comment on a line of its own."""
+    filled = [cell for cell in row if cell.strip()]
+    return not filled or (len(filled) == 1 and row[0].startswith("#"))
 
 
-def _rows(lines: list[str], separator: str) -> list[tuple[int, int, list[str]]]:
-    """The rows that say something, less trailing empty cells, with the lines before and through."""
-    rows, before = [], 0
-    parsed = reader(lines, separator)
-    for row in parsed:
-        if not is_remark(row):
-            cells = [cell.strip() for cell in row]
-            while not cells[-1]:
-                cells.pop()
-            rows.append((before, parsed.line_num, cells))
-        before = parsed.line_num
-    return rows
+def _trimmed(row: list[str]) -> list[str]:
+    cells = (cell.strip() for cell in reversed(row))
+    return list(itertools.dropwhile(lambda cell: not cell, cells))[::-1]
 
 
 def _separator(lines: list[str]) -> str:
     """The one that splits most lines alike. Commas lose ties, since they may be decimal."""
 
     def agreement(separator: str) -> float:
-        widths = [len(row) for row in reader(lines, separator) if not is_remark(row)]
+        widths = [len(row) for _, _, row in parse(lines, separator)]
         split = Counter(width for width in widths if width > 1)
         if 2 * split.total() < len(widths) or not split:
             return 0

@@ -1,5 +1,6 @@
 """What every reader yields, and how that becomes a memory-mapped `Dataset`."""
 
+import contextlib
 import dataclasses
 import errno
 import hashlib
@@ -8,17 +9,21 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset, Images, fingerprint
-from weak_disentangle.data.factors import MAX_FACTORS, UNKNOWN  # noqa: F401
+from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.data.io import cache, pixels
+from weak_disentangle.data.io.pixels import Recipe, Survey
 from weak_disentangle.errors import UserError
 
+# A run records the rules by which its data was read, and asks for the same when it resumes.
+# Rules 1 know fewer image formats, follow no linked folder, let an open quote swallow the rest of
+# a CSV file, take an array's text literally, and split copies of an image.
+RULES = 2
 _BATCH_PIXELS = 1 << 22  # Converted at one time.
 
 
@@ -30,6 +35,11 @@ class Request:
     data_dir: Path | None = None
     fit: str = "crop"
     pixels: bool = True  # False: blank images of the stored shape, at no cost.
+    skip_missing: bool = False
+    rules: int = RULES
+
+    def side_for(self, stored: Sequence[int]) -> int:
+        return self.image_size or (max if self.fit == "pad" else min)(stored[:2])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,103 +48,103 @@ class Source:
 
     name: str
     count: int
-    shape: tuple[int, int, int]  # As stored; the commonest, if they differ.
+    shape: tuple[int, int, int] = (0, 0, 0)  # As stored.
     # Given the size wanted, yields all images as (n, H, W, C) arrays of any type and size.
-    chunks: Callable[[int], Iterable[np.ndarray]]
-    factor_names: tuple[str, ...] = ()
-    factors: np.ndarray | None = None  # (N, K) classes, in the order of the chunks.
+    chunks: Callable[[int], Iterable[np.ndarray]] = lambda size: ()
+    table: FactorTable | None = None  # In the order of the chunks.
     order: np.ndarray | None = None  # (N,) which image becomes each row. None: as they come.
     nuisance_latents: int = NUISANCE_LATENTS
     standard_size: int | None = None  # Smaller images are made from the benchmark's usual ones.
-    survey: Callable[[], pixels.Survey] | None = None  # None: the chunks are all alike.
+    alike: bool = True  # Whether all chunks have one type and shape.
 
-    def surveyed(self) -> pixels.Survey:
-        return self.survey() if self.survey else pixels.survey(self.chunks(1))
+    def surveyed(self) -> Survey:
+        chunks = self.chunks(1)
+        return pixels.survey(chunks) if self.alike else Survey.join(map(Survey.of, chunks))
 
-    def converted(self, how: dict[str, Any]) -> Iterator[np.ndarray]:
+    def converted(self, recipe: Recipe) -> Iterator[np.ndarray]:
         """All images, as uint8 batches."""
-        size = how["shape"][0]
+        size = recipe["shape"][0]
         with tqdm(
             desc=f"Reading {self.name}", total=self.count, delay=2, leave=False, disable=None
         ) as bar:
             for chunk in self.chunks(size):
                 step = max(1, _BATCH_PIXELS // max(math.prod(chunk.shape[1:3]), size**2))
                 for start in range(0, len(chunk), step):
-                    yield pixels.convert(chunk[start : start + step], how)
+                    yield pixels.convert(chunk[start : start + step], recipe)
                 bar.update(len(chunk))
 
-
-def to_classes(values: np.ndarray) -> np.ndarray:
-    """(N, K) values -> int32 ranks among each column's distinct values. NaN and "" are unknown."""
-    classes = np.full(values.shape, UNKNOWN, np.int32)
-    for k, column in enumerate(values.T):
-        text = column.dtype.kind in "SU"
-        known = np.char.str_len(column) > 0 if text else ~np.isnan(column)
-        classes[known, k] = np.unique(column[known], return_inverse=True)[1]
-    return classes
+    def without_pixels(self) -> Dataset:
+        blank = Images(np.broadcast_to(np.uint8(0), (self.count, *self.shape)), self.count)
+        dataset = Dataset(self.name, blank, "", nuisance_latents=self.nuisance_latents)
+        if self.table is None:
+            return dataset
+        return dataset.labelled(self.table if self.order is None else self.table.take(self.order))
 
 
-def grid_factors(sizes: Sequence[int]) -> np.ndarray:
-    """(N, K) classes of a complete grid, last factor fastest."""
-    return np.indices(sizes, np.int32).reshape(len(sizes), -1).T
+@contextlib.contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Says where a complaint about pixels arose."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"In {source}: {error}") from None
 
 
 def decode(
-    inputs: Sequence[str | Path], read: Callable[[], Source], request: Request, options: Any = None
+    inputs: Sequence[Path],
+    read: Callable[[], Source],
+    request: Request,
+    options: list[str] | None = None,
 ) -> Dataset:
     """The data in `inputs`, from the cache. `options` is whatever else `read` depends on."""
     if not request.pixels:
+        return read().without_pixels()
+
+    def build(entry: Path) -> None:
         source = read()
-        blank = np.broadcast_to(np.uint8(0), (source.count, *source.shape))
-        return _dataset(_facts(source), blank, _factors(source))
-    key = [request.image_size, request.fit, options]
-    return cache.cached(inputs, key, lambda entry: _write(entry, read(), request), _read)
+        with naming(source.name):
+            size = request.side_for(source.shape)
+            recipe = pixels.recipe(source.surveyed(), size, request.fit, source.standard_size)
+        write_entry(entry, source, recipe, source.converted(recipe))
+
+    return cache.cached(inputs, [request.image_size, request.fit, options], build, read_entry)
 
 
-def _facts(source: Source) -> dict[str, Any]:
-    return {
-        "name": source.name,
-        "factor_names": source.factor_names,
-        "nuisance_latents": source.nuisance_latents,
-        "fingerprint": "",
-    }
-
-
-def _factors(source: Source) -> np.ndarray | None:
-    if source.factors is None or source.order is None:
-        return source.factors
-    return source.factors[source.order]
-
-
-def _dataset(facts: dict[str, Any], images: np.ndarray, factors: np.ndarray | None) -> Dataset:
-    fields = {**facts, "factor_names": tuple(facts["factor_names"])}
-    return Dataset(images=Images(images, len(images)), factors=factors, **fields)
-
-
-def _read(entry: Path) -> Dataset:
+def read_entry(entry: Path) -> Dataset:
     facts = files.read_json(entry / "dataset.json")
-    factors = np.load(entry / "factors.npy") if facts["factor_names"] else None
-    return _dataset(facts, np.load(entry / "images.npy", mmap_mode="r"), factors)
+    names, stored = tuple(facts.pop("factor_names")), np.load(entry / "images.npy", mmap_mode="r")
+    # Older entries have no levels. A benchmark needs none, and a user's file is read again.
+    levels = facts.pop("levels") if names and Path(facts["name"]).suffix else facts.pop("levels", ())
+    return Dataset(
+        images=Images(stored, len(stored)),
+        factor_names=names,
+        factors=np.load(entry / "factors.npy") if names else None,
+        levels=tuple(levels),
+        **facts,
+    )
 
 
-def _write(entry: Path, source: Source, request: Request) -> None:
-    size = request.image_size or (max if request.fit == "pad" else min)(source.shape[:2])
-    try:
-        how = pixels.recipe(source.surveyed(), size, request.fit, source.standard_size)
-    except UserError as error:
-        raise UserError(f"In {source.name}: {error}") from None
-    digest = _write_images(entry / "images.npy", source, how)
-    factors = _factors(source)
-    if factors is not None:
-        np.save(entry / "factors.npy", np.ascontiguousarray(factors))
-    content = fingerprint(digest, how["shape"], source.factor_names, factors)
-    facts = {**_facts(source), "fingerprint": content, "preprocessing": how}
+def write_entry(entry: Path, source: Source, recipe: Recipe, batches: Iterable[np.ndarray]) -> None:
+    digest = _write_images(entry / "images.npy", source, recipe["shape"], batches)
+    dataset = source.without_pixels()
+    if dataset.factors is not None:
+        np.save(entry / "factors.npy", np.ascontiguousarray(dataset.factors))
+    facts = {
+        "name": source.name,
+        "factor_names": dataset.factor_names,
+        "levels": [list(each) for each in dataset.levels],
+        "nuisance_latents": source.nuisance_latents,
+        "fingerprint": fingerprint(digest, recipe["shape"], dataset.factor_names, dataset.factors),
+        "preprocessing": recipe,
+    }
     files.write_json(entry / "dataset.json", facts)
 
 
-def _write_images(path: Path, source: Source, how: dict[str, Any]) -> str:
+def _write_images(
+    path: Path, source: Source, image_shape: Sequence[int], batches: Iterable[np.ndarray]
+) -> str:
     """Writes an .npy file and returns its digest. A memory map would crash on a full disk."""
-    shape, each = (source.count, *how["shape"]), math.prod(how["shape"])
+    shape, each = (source.count, *image_shape), math.prod(image_shape)
     if math.prod(shape) > shutil.disk_usage(path.parent).free:
         raise OSError(errno.ENOSPC, f"{source.name} needs {math.prod(shape) / 1e9:.1f} GB")
     rows = None if source.order is None else np.argsort(source.order)
@@ -142,7 +152,7 @@ def _write_images(path: Path, source: Source, how: dict[str, Any]) -> str:
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
         start, done = file.tell(), 0
-        for batch in map(np.ascontiguousarray, source.converted(how)):
+        for batch in map(np.ascontiguousarray, batches):
             if rows is None:
                 file.write(batch.data)
             else:

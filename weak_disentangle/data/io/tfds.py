@@ -16,10 +16,11 @@ import google_crc32c
 import numpy as np
 
 from weak_disentangle.data.benchmarks import readers
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io import imagefiles, pixels
+from weak_disentangle.data.dataset import NUISANCE_LATENTS, Dataset
+from weak_disentangle.data.factors import FactorTable
+from weak_disentangle.data.io import imagefiles
 from weak_disentangle.data.io.arrayfile import reading
-from weak_disentangle.data.io.source import NUISANCE_LATENTS, Request, Source, decode, to_classes
+from weak_disentangle.data.io.source import Request, Source, decode
 from weak_disentangle.data.text import natural_order
 from weak_disentangle.errors import UserError, unknown
 
@@ -130,19 +131,12 @@ def _read(folder: Path, chosen: Sequence[str]) -> Source:
             for example in _examples(builder):
                 yield imagefiles.read_image(io.BytesIO(example[image].bytes_list.value[0]), size)
 
-    def survey() -> pixels.Survey:
-        if None not in features[image].shape:
-            return pixels.survey(imagefiles.stacks(pictures(1)))
-        found = pixels.Survey()
-        for picture in pictures(1):
-            found.add(picture[None])
-        return found
-
     rows = [[_scalar(example[key]) for key in labels] for example in _examples(builder)]
     expected = builder.info.splits.total_num_examples
     if len(rows) != expected or not rows:
         raise UserError(f"{folder} has {len(rows)} of its {expected} records. Prepare it again.")
-    classes = np.hstack([to_classes(np.array(c)[:, None]) for c in zip(*rows, strict=True)])
+    columns = dict(zip(labels, map(np.array, zip(*rows, strict=True)), strict=True))
+    classes = FactorTable.literal(columns).classes
     if benchmark and len(np.unique(classes, axis=0)) < len(classes):
         raise UserError(f"{folder} has two records with the same labels. Prepare it again.")
     height, width, channels = next(pictures(2**16)).shape
@@ -151,12 +145,11 @@ def _read(folder: Path, chosen: Sequence[str]) -> Source:
         len(rows),
         (height, width, channels),
         lambda size: imagefiles.stacks(pictures(size)),
-        tuple(filter(None, labels.values())),
-        classes[:, [name is not None for name in labels.values()]],
+        FactorTable.literal({name: columns[key] for key, name in labels.items() if name}),
         np.lexsort(classes.T[::-1]),  # TFDS shuffles the records as it writes them.
         0 if benchmark and None not in labels.values() else NUISANCE_LATENTS,
         readers.STANDARD_SIZE if benchmark else None,
-        survey,
+        alike=None not in features[image].shape,
     )
 
 

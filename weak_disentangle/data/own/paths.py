@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from weak_disentangle.data.io.csvfile import Table
-from weak_disentangle.data.text import fold
+from weak_disentangle.data.text import fold, readable
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
 
@@ -77,8 +77,6 @@ class Finder:
             names = os.listdir(folder) if os.path.isdir(folder) else []
             folded: dict[str, list[str]] = {}
             for name in names:
-                # Whatever the locale is; and a name that is not UTF-8 as a CSV of ours shows it.
-                text = os.fsencode(name).decode(errors="backslashreplace")
-                folded.setdefault(fold(text), []).append(name)
+                folded.setdefault(fold(readable(name)), []).append(name)
             self._listings[folder] = set(names), folded
         return self._listings[folder]

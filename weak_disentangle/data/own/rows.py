@@ -1,11 +1,13 @@
 """The rows of a CSV of pairs or of labels, as written. Bad rows are collected, not raised."""
 
+import re
 import shlex
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from weak_disentangle.data.factors import MAX_FACTORS
+from weak_disentangle.data.factors import MAX_FACTORS, is_filled
+from weak_disentangle.data.io import imagefiles
 from weak_disentangle.data.io.csvfile import Problem, Table
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.data.pairs import Pairs
@@ -29,6 +31,11 @@ RELATIONS = {
 _SYMBOLS = {">": "greater", "<": "less", "=": "equal"}
 _REMARKS = ("note", "remark", "comment")  # Columns that are no factor.
 _RESERVED = ("image", "nuisance", "all")  # These mean something else in commands and outputs.
+_BOOKKEEPING = {  # The last word of a column's name, and what such a column holds.
+    r"id|uuid|index|row|annotator|worker|rater|judge": "ids",
+    r"time|timestamp|date|datetime|created|updated|at": "times",
+}
+_TIME = r"\d{4}[-/]\d\d?[-/]\d\d?.*|\d\d?[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*"
 
 
 def holds_pairs(table: Table) -> bool:
@@ -121,15 +128,13 @@ def read_labels(
         elif fold(name) in map(fold, columns):
             raise UserError(f"{table.path} has two columns named {name!r}. Rename or remove one.")
         else:
+            if doubt := _doubt(table, i, column):
+                warn(f"{table.path}: column {name!r} is taken for a factor, but {doubt}")
             columns[name] = column
             problems += _conflicts(name, column, images, table.lines)
     if not columns:
         raise UserError(f"{table.path} has no labels. Add a column for each factor.")
     return images, columns
-
-
-def is_filled(column: np.ndarray) -> np.ndarray:
-    return ~np.isnan(column) if column.dtype.kind == "f" else column != ""
 
 
 def one_spelling(names: Iterable[str]) -> dict[str, str]:
@@ -149,6 +154,21 @@ def name_fault(name: str) -> str | None:
     if not name:
         return "a factor's name is missing"
     return f"a factor cannot be called {name!r}: rename it" if fold(name) in _RESERVED else None
+
+
+def _doubt(table: Table, i: int, column: np.ndarray) -> str | None:
+    """Why column i of a table of labels seems to be no factor, if it does."""
+    cells = [cell for cell in table.categories(i)[0][:100] if cell]
+    if 2 * sum(map(imagefiles.is_image, cells)) > len(cells):
+        return f"it names images, as a table of pairs would. {import_hint(table)}"
+    word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", table.header[i])[-1].casefold()
+    holds = next((what for name, what in _BOOKKEEPING.items() if re.fullmatch(name, word)), None)
+    values = np.unique(column[is_filled(column)])
+    if all(re.fullmatch(_TIME, cell) for cell in cells):
+        holds = "times"
+    elif 20 < len(values) == len(column) and (column.dtype.kind == "U" or (np.diff(column) == 1).all()):
+        holds = "ids"
+    return holds and f"it seems to hold {holds}. If it is no factor, remove it or call it notes."
 
 
 def _conflicts(

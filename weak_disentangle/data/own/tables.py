@@ -1,17 +1,17 @@
 """A CSV of pairs, a CSV of labels, or one of each, and their images, as a `Dataset`."""
 
 import dataclasses
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset, fingerprint
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.io import csvfile, imagefiles
+from weak_disentangle.data.factors import FactorTable, is_filled
+from weak_disentangle.data.io import csvfile, imagefiles, thumbnails
 from weak_disentangle.data.io.csvfile import Problem, Table
-from weak_disentangle.data.io.source import Request, decode
+from weak_disentangle.data.io.source import RULES, Request
 from weak_disentangle.data.own import judgements, rows
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.data.pairs import Pairs
@@ -21,68 +21,59 @@ from weak_disentangle.errors import UserError, warn
 _LEFT_OUT = -1  # The row of an image that is named, and no part of the data.
 
 
+class _Mentions(NamedTuple):
+    """Where a file names images."""
+
+    table: Table
+    lines: np.ndarray  # (n,)
+    images: np.ndarray  # (n, 1 or 2) the finder's numbers.
+
+
 def load_tables(source: Path, labels: Path | None, request: Request) -> Dataset:
     """Rows and factors are put in a canonical order, so that re-saving a file changes nothing."""
-    pair_table, label_table = _tables(source, labels)
-    finder = Finder()
-    problems = {table: list(table.problems) for table in (pair_table, label_table) if table}
-    uses: dict[Table, list[tuple[np.ndarray, np.ndarray]]] = {}  # (n,) lines, (n, sides) images.
-    labelled, columns, paired, lists = np.zeros(0, int), {}, (), {}
+    pair_table, label_table = _tables(source, labels, request.rules)
+    finder, problems = Finder(), {t: list(t.problems) for t in (pair_table, label_table) if t}
+    mentions: list[_Mentions] = []
+    labelled, columns = np.zeros(0, int), dict[str, np.ndarray]()
+    paired, lists = tuple[str, ...](), dict[str, Pairs]()
     if label_table:
         labelled, columns = rows.read_labels(label_table, finder, problems[label_table])
-        uses[label_table] = [(label_table.lines, labelled[:, None])]
+        mentions.append(_Mentions(label_table, label_table.lines, labelled[:, None]))
     if pair_table:
         paired, lists = rows.read_pairs(pair_table, finder, problems[pair_table], columns)
-        lists.pop("skip", None)
     named = np.array(list(finder.numbers), object)
-    excluded = set(named[lists.pop("exclude").rows[:, 0]]) if "exclude" in lists else set()
+    excluded = set(named[lists["exclude"].rows[:, 0]]) if "exclude" in lists else set()
+    lists = {kind: pairs for kind, pairs in lists.items() if kind not in ("skip", "exclude")}
     if pair_table:
-        uses[pair_table] = [(each.lines, each.rows) for each in lists.values()]
+        mentions += [_Mentions(pair_table, np.asarray(p.lines), p.rows) for p in lists.values()]
 
-    beside = filter(imagefiles.is_image, map(str, finder.neighbours()))
+    beside = (path for path in finder.neighbours() if imagefiles.is_image(path, request.rules))
     paths = sorted({*named, *beside} - excluded - finder.missing.keys(), key=natural_order)
-    inspection = imagefiles.inspect_once(paths) if paths else None
-    unreadable = inspection.unreadable if inspection else {}
+    images, unreadable = thumbnails.load_files(source.name, source.parent, paths, request)
     faults = finder.missing | {p: f"cannot read {p}: {why}" for p, why in unreadable.items()}
-    why = np.array([None if path in excluded else faults.get(path) for path in named], object)
-    for table, used in uses.items():
-        problems[table] += [
-            (int(lines[row]), why[images[row, side]])
-            for lines, images in used
-            for row, side in np.argwhere(why[images].astype(bool))
-        ]
-    _refuse(problems)
-    if not inspection:
-        raise UserError(f"{source} leaves no image to learn from.")
-    if unreadable:
-        warn(f"Unreadable images that no row names are left out: {some(unreadable)}.")
-        paths = [path for path in paths if path not in unreadable]
-    images = decode(paths, lambda: inspection.source(source.name, paths), request)
-    names = (Path(os.path.relpath(path, source.parent)).as_posix() for path in paths)
-    images = dataclasses.replace(
-        images, name=source.name, paths=tuple(paths), image_names=tuple(names)
-    )
-
-    row_of = {path: row for row, path in enumerate(paths)}
-    renumber = np.array([row_of.get(path, _LEFT_OUT) for path in named], np.int32)
+    why = np.array(["" if path in excluded else faults.get(path, "") for path in named], object)
+    _refuse(problems, mentions, why, request.skip_missing and bool(images.paths))
+    unnamed = {path: why for path, why in unreadable.items() if path not in finder.numbers}
+    imagefiles.leave_out(unnamed, len(images.paths), skip_missing=True)
     if excluded:
-        gone = [(renumber[x] == _LEFT_OUT).any(axis=1) for used in uses.values() for _, x in used]
-        warn(
-            f"{source.name} excludes {counted(len(excluded), 'image')}, and with that "
-            f"{counted(sum(each.sum() for each in gone), 'row')}."
-        )
+        lost = sum(np.isin(named, list(excluded))[each.images].any(axis=1).sum() for each in mentions)
+        warn(f"{source.name} excludes {counted(len(excluded), 'image')}: {counted(lost, 'row')} less.")
+
+    row_of = {path: row for row, path in enumerate(images.paths)}
+    renumber = np.array([row_of.get(path, _LEFT_OUT) for path in named], np.int32)
     lists = _usable({kind: each.replace(rows=renumber[each.rows]) for kind, each in lists.items()})
-    columns = {name: _by_image(c, renumber[labelled], len(paths)) for name, c in columns.items()}
+    columns = {name: _by_image(c, renumber[labelled], len(row_of)) for name, c in columns.items()}
     return _supervised(images, paired, lists, columns)
 
 
-def read_list(path: Path) -> Table:
+def read_list(path: Path, rules: int = RULES) -> Table:
     """A CSV of pairs or of labels."""
-    return csvfile.read_table(path, expect=("relation", "image", "filename"), lenient=True)
+    expect = "relation", "image", "filename"
+    return csvfile.read_table(path, expect=expect, lenient=True, open_quotes=rules == 1)
 
 
-def _tables(source: Path, labels: Path | None) -> tuple[Table | None, Table | None]:
-    first, second = read_list(source), read_list(labels) if labels else None
+def _tables(source: Path, labels: Path | None, rules: int) -> tuple[Table | None, Table | None]:
+    first, second = read_list(source, rules), read_list(labels, rules) if labels else None
     if not rows.holds_pairs(first):
         if second:
             raise UserError(f"`labels` goes with a CSV of pairs, and {source} holds labels itself.")
@@ -92,10 +83,35 @@ def _tables(source: Path, labels: Path | None) -> tuple[Table | None, Table | No
     return first, second
 
 
-def _refuse(problems: Mapping[Table, list[Problem]]) -> None:
-    messages = [csvfile.listing(t.path, set(found)) for t, found in problems.items() if found]
-    if any(what.startswith("there is no") for found in problems.values() for _, what in found):
-        messages.append("Image paths are relative to the CSV file's folder.")
+def _refuse(
+    problems: Mapping[Table, list[Problem]], mentions: list[_Mentions], why: np.ndarray, skip: bool
+) -> None:
+    """Reports all bad rows at once. `why` says, by number, what is wrong with each image."""
+    messages, lacks_images = [], False
+    for table, found in problems.items():
+        imageless = {
+            (int(each.lines[row]), why[each.images[row, side]])
+            for each in mentions
+            if each.table is table
+            for row, side in np.argwhere(why[each.images] != "")
+        }
+        if skip and imageless:
+            lines = np.unique([line for line, _ in imageless])
+            warn(
+                f"{table.path}: left out {counted(len(lines), 'row')} for want of an image "
+                f"({judgements.on_lines(lines)}): {some(sorted({what for _, what in imageless}), 3)}."
+            )
+        elif imageless:
+            lacks_images = True
+        if wrong := {*found, *(() if skip else imageless)}:
+            messages.append(csvfile.listing(table.path, wrong))
+            if len(wrong) >= len(table):  # Nothing fits: it may be another tool's file.
+                messages.append(rows.import_hint(table))
+    if lacks_images:
+        messages.append(
+            "Image paths are relative to the CSV file's folder. To go on without the rows whose "
+            "images are missing or unreadable, set skip_missing."
+        )
     if messages:
         raise UserError("\n".join(messages))
 
@@ -103,16 +119,17 @@ def _refuse(problems: Mapping[Table, list[Problem]]) -> None:
 def _usable(lists: Mapping[str, Pairs]) -> dict[str, Pairs]:
     """Without the pairs that have lost an image, and those of one image twice."""
     lists = {kind: p.take((p.rows != _LEFT_OUT).all(axis=1)) for kind, p in lists.items()}
-    twice = [line for p in lists.values() for line in p.lines[p.rows[:, 0] == p.rows[:, 1]]]
-    if twice:
-        warn(f"An image is paired with itself, which is left out: {judgements.on_lines(twice)}.")
+    twice = [np.asarray(p.lines)[p.rows[:, 0] == p.rows[:, 1]] for p in lists.values()]
+    if any(map(len, twice)):
+        lines = judgements.on_lines(np.concatenate(twice))
+        warn(f"An image is paired with itself, which is left out: {lines}.")
     return {kind: p.take(p.rows[:, 0] != p.rows[:, 1]) for kind, p in lists.items()}
 
 
 def _by_image(column: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
     """A column of labels, with a cell for each image in place of one for each row of the file."""
     result = np.full(count, np.nan if column.dtype.kind == "f" else "", column.dtype)
-    known = rows.is_filled(column) & (images != _LEFT_OUT)
+    known = is_filled(column) & (images != _LEFT_OUT)
     result[images[known]] = column[known]
     return result
 
@@ -138,7 +155,8 @@ def _supervised(
     }
     pairs = judgements.majority(votes, names)
     blank, by_key = np.full(images.images.count, np.nan), {fold(n): c for n, c in columns.items()}
-    table = FactorTable.from_columns({spellings[key]: by_key.get(key, blank) for key in keys})
+    table = FactorTable.literal({spellings[key]: by_key.get(key, blank) for key in keys})
+    table = table.interpreted(order=natural_order)
     factors = table.classes if columns else None
     listed = [part for kind, p in pairs.items() for part in (kind, p.rows, p.factors, p.order)]
     dataset = dataclasses.replace(
