@@ -32,7 +32,7 @@ def write_shapes3d(path: Path) -> None:
     Compressed chunks span thousands of images, which is the hard case for memory.
     """
     room = scene.scene(64)
-    plates = room.images.plates
+    stored = room.images.stored
     with h5py.File(path, "w") as file:
         file["labels"] = room.factors * [0.1, 0.1, 0.1, 0.5 / 7, 1, 30 / 7] + [
             0,
@@ -45,7 +45,7 @@ def write_shapes3d(path: Path) -> None:
         shape, chunks = (room.images.count, 64, 64, 3), (15_000, 4, 4, 3)
         images = file.create_dataset("images", shape, np.uint8, chunks=chunks, compression=1)
         for start in range(0, len(images), chunks[0]):
-            images[start : start + chunks[0]] = plates[np.arange(start, start + chunks[0]) % 480]
+            images[start : start + chunks[0]] = stored[np.arange(start, start + chunks[0]) % 480]
 
 
 def write_pairs(path: Path, images: int = 20_000) -> None:

@@ -12,10 +12,10 @@ from PIL import Image
 
 from weak_disentangle.data.benchmarks import readers
 from weak_disentangle.data.catalog import CATALOG
+from weak_disentangle.data.factors import grid_classes
 from weak_disentangle.data.io import pixels
 from weak_disentangle.data.io.images import prepare_images
-from weak_disentangle.data.io.source import grid_factors
-from weak_disentangle.data.load import known_factors, load_dataset, outline, peek
+from weak_disentangle.data.load import load_dataset, outline, peek
 from weak_disentangle.errors import UserError
 
 SPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
@@ -57,13 +57,13 @@ def test_real_cars_load_pixel_for_pixel_by_every_route(shared, tmp_path):
 
 
 def test_shapes3d_labels_are_values_and_become_classes(tmp_path):
-    classes = grid_factors((2, 2, 2, 3, 2, 3))
+    classes = grid_classes((2, 2, 2, 3, 2, 3))
     images = np.random.default_rng(0).integers(256, size=(len(classes), 64, 64, 3), dtype="u1")
     with h5py.File(tmp_path / "3dshapes.h5", "w") as file:
         file["images"] = images
         file["labels"] = classes * [0.1, 0.1, 0.1, 0.25, 1, 30] + [0, 0, 0, 0.75, 0, -30]
     dataset = load_dataset("shapes3d", data_dir=str(tmp_path))
-    assert dataset.factor_names == known_factors("scene")[0]
+    assert dataset.factor_names == outline("scene").factor_names
     assert np.array_equal(dataset.factors, classes)
     assert np.array_equal(dataset.images.stored, images)
 
@@ -92,7 +92,7 @@ def write_norb(path, array):
 @pytest.mark.parametrize("suffix", [".mat", ".mat.gz"])
 def test_smallnorb_joins_its_splits_by_label_with_the_instance_as_nuisance(tmp_path, suffix):
     rng = np.random.default_rng(0)
-    labels = grid_factors((2, 3, 2, 3, 2))  # Category, instance, elevation, azimuth, lighting.
+    labels = grid_classes((2, 3, 2, 3, 2))  # Category, instance, elevation, azimuth, lighting.
     stereo = rng.integers(256, size=(len(labels), 2, 96, 96), dtype=np.uint8)
     stored = (labels * [1, 1, 1, 2, 1]).astype("<i4")
     splits = {"5x46789x9x18x6x2x96x96-training": [1], "5x01235x9x18x6x2x96x96-testing": [0, 2]}
@@ -122,7 +122,7 @@ def scream_dir(tmp_path):
     rng = np.random.default_rng(0)
     with h5py.File(tmp_path / f"{SPRITES}.hdf5", "w") as file:
         file["imgs"] = rng.integers(2, size=(8, 64, 64), dtype=np.uint8)
-        file["latents/classes"] = grid_factors((1, 2, 1, 1, 2, 2))
+        file["latents/classes"] = grid_classes((1, 2, 1, 1, 2, 2))
     (tmp_path / "scream").mkdir()
     painting = rng.integers(256, size=(400, 300, 3), dtype=np.uint8)
     Image.fromarray(painting).save(tmp_path / "scream/scream.jpg")
@@ -159,8 +159,6 @@ def test_scream_is_the_same_under_jit_at_any_size(scream_dir, size):
 
 
 def test_named_data_is_outlined_without_its_files():
-    assert known_factors("smallnorb") == (("category", "elevation", "azimuth", "lighting"), True)
-    assert known_factors("pairs.csv") is None
     assert (outline("shapes3d").count, outline("scream").channels) == (480_000, 3)
     for name in CATALOG:
         assert len(outline(name).sizes) == len(outline(name).factor_names)

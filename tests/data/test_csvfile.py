@@ -112,7 +112,7 @@ def test_cells_that_are_not_numbers_are_reported_together(read):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
-        ("PK\x03\x04...", "not a CSV file"),
+        ("PK\x03\x04\x14\x00\x00\x00\x08\x00", "not a CSV file"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("x\n1,5\n2,5\n", "one number or two"),
     ],

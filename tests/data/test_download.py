@@ -8,11 +8,12 @@ import pytest
 
 from weak_disentangle.data.benchmarks.download import Remote
 from weak_disentangle.data.benchmarks.published import Published
-from weak_disentangle.data.io.source import Request, grid_factors
+from weak_disentangle.data.factors import grid_classes
+from weak_disentangle.data.io.source import Request
 from weak_disentangle.errors import UserError
 
 _file = io.BytesIO()
-np.savez(_file, imgs=np.ones((4, 64, 64), "u1"), latents_classes=grid_factors((1, 1, 1, 1, 2, 2)))
+np.savez(_file, imgs=np.ones((4, 64, 64), "u1"), latents_classes=grid_classes((1, 1, 1, 1, 2, 2)))
 CONTENT = _file.getvalue()
 CHECKSUM = "sha256:" + hashlib.sha256(CONTENT).hexdigest()
 REPLIES = {  # Status, body and declared length.

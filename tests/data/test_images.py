@@ -14,7 +14,7 @@ RGB = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
 GREY = RGB[..., 0]
 
 
-def plates(folder, size=None):
+def stored(folder, size=None):
     return load_dataset(str(folder), size).images.stored
 
 
@@ -47,7 +47,7 @@ def test_formats_and_modes_give_the_same_pixels(tmp_path):
     picture.convert("CMYK").save(tmp_path / "5.tiff")
     picture.quantize(64).save(tmp_path / "6.png")
     Image.fromarray(GREY).save(tmp_path / "10.png")
-    *colour, grey = plates(tmp_path)
+    *colour, grey = stored(tmp_path)
     assert len(colour) == 6 and all(np.array_equal(image, RGB) for image in colour)
     assert np.array_equal(grey, np.stack([GREY] * 3, axis=-1))
 
@@ -55,7 +55,7 @@ def test_formats_and_modes_give_the_same_pixels(tmp_path):
 def test_grey_images_get_one_channel_however_they_were_saved(tmp_path):
     Image.fromarray(GREY).convert("RGB").save(tmp_path / "1.png")
     Image.fromarray(GREY > 127).save(tmp_path / "2.png")
-    assert np.array_equal(plates(tmp_path)[..., 0], [GREY, (GREY > 127) * 255])
+    assert np.array_equal(stored(tmp_path)[..., 0], [GREY, (GREY > 127) * 255])
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "webp", "jpg"])
@@ -76,7 +76,7 @@ def test_transparency_shows_a_background_that_does_not_hide_the_object(tmp_path,
     keyed = Image.fromarray(inside.astype(np.uint8)).convert("P")
     keyed.putpalette([9, 9, 9, ink, ink, ink])
     keyed.save(tmp_path / "2.png", transparency=0)
-    assert np.array_equal(plates(tmp_path)[..., 0], [np.where(inside, ink, background)] * 2)
+    assert np.array_equal(stored(tmp_path)[..., 0], [np.where(inside, ink, background)] * 2)
 
 
 @pytest.mark.parametrize("channels", [2, 3, 4])
@@ -131,7 +131,7 @@ def test_output_folders_and_hidden_files_are_not_data(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(RGB).save(tmp_path / name)
     (tmp_path / "mine/scores.json").write_text("{}")
-    assert len(plates(tmp_path)) == 1
+    assert len(stored(tmp_path)) == 1
 
 
 def test_all_unreadable_files_are_reported_together(tmp_path):
@@ -141,4 +141,4 @@ def test_all_unreadable_files_are_reported_together(tmp_path):
     (tmp_path / "cut.png").write_bytes((tmp_path / "good.png").read_bytes()[:100])
     (tmp_path / "text.jpg").write_text("hello")
     with pytest.raises(UserError, match=r"(?s)3 of the images.*cut.png.*several pages.*text.jpg"):
-        plates(tmp_path)
+        stored(tmp_path)

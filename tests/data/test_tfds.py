@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from weak_disentangle.data.factors import grid_classes
 from weak_disentangle.data.io import pixels, tfds
-from weak_disentangle.data.io.source import grid_factors
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import UserError
 
@@ -26,7 +26,7 @@ def test_real_dsprites_load_pixel_for_pixel(shared, sprites, form):
     root = shared / "data/tfds" / form
     dataset = load_dataset("dsprites", data_dir=str(root))
     assert np.array_equal(dataset.images.stored[..., 0], sprites)
-    assert np.array_equal(dataset.factors, grid_factors((3, 6, 5, 8, 4)))
+    assert np.array_equal(dataset.factors, grid_classes((3, 6, 5, 8, 4)))
     assert dataset.factor_names == ("shape", "scale", "orientation", "x", "y")
     assert dataset.nuisance_latents == 0
     assert load_dataset("tfds:dsprites", data_dir=str(root)).fingerprint == dataset.fingerprint
@@ -84,7 +84,7 @@ def write_tfds(folder, images, splits, **labels):
 
 
 def test_smallnorb_joins_its_splits(tmp_path):
-    rng, grid = np.random.default_rng(0), grid_factors((2, 3, 2, 2, 2))
+    rng, grid = np.random.default_rng(0), grid_classes((2, 3, 2, 2, 2))
     images = rng.integers(256, size=(48, 96, 96, 1), dtype=np.uint8)
     keys = ("label_category", "instance", "label_elevation", "label_azimuth", "label_lighting")
     splits = dict(zip(("train", "test"), rng.permutation(48).reshape(2, -1), strict=True))
@@ -96,7 +96,7 @@ def test_smallnorb_joins_its_splits(tmp_path):
 
 
 def test_shapes3d_is_put_back_in_grid_order(tmp_path):
-    rng, grid = np.random.default_rng(0), grid_factors((2, 1, 2, 3, 2, 2))
+    rng, grid = np.random.default_rng(0), grid_classes((2, 1, 2, 3, 2, 2))
     images = rng.integers(256, size=(48, 64, 64, 3), dtype=np.uint8)
     names = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
     labels = {f"label_{name}": column for name, column in zip(names, grid.T, strict=True)}
@@ -144,7 +144,7 @@ def test_preparing_checks_the_extra_and_the_name_before_anything_is_built(tmp_pa
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs the tfds extra")
 def test_preparing_through_the_stock_builder(tmp_path, monkeypatch):
-    grid = grid_factors((1, 2, 1, 1, 2, 2))
+    grid = grid_classes((1, 2, 1, 1, 2, 2))
     images = np.random.default_rng(0).integers(2, size=(8, 64, 64), dtype=np.uint8)
     with h5py.File(tmp_path / "sprites.hdf5", "w") as file:
         file["imgs"], file["latents/classes"], file["latents/values"] = images, grid, grid / 2

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from theory import calculus_reference as reference
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.supervision.guarantees import guarantees
 from weak_disentangle.theory.calculus import derive
-from weak_disentangle.theory.question import guarantees
 from weak_disentangle.theory.supervision import KINDS, Supervision
 
 CLAIMS = {"consistent": "C", "restrictive": "R", "disentangled": "D"}

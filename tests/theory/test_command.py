@@ -11,7 +11,7 @@ from PIL import Image
 
 from weak_disentangle.cli.main import main
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.theory.question import guarantees
+from weak_disentangle.supervision.guarantees import guarantees
 
 ISLANDS = "size,shape,colour\n1,box,red\n1.0,box,blue\n2,ball,red\n2,ball,blue\n"
 

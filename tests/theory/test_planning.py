@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from theory import calculus_reference as reference
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.supervision.guarantees import guarantees
 from weak_disentangle.theory import planning
-from weak_disentangle.theory.question import guarantees
 from weak_disentangle.theory.supervision import KINDS
 
 

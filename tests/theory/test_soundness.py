@@ -10,8 +10,8 @@ from theory import calculus_reference as reference
 
 from weak_disentangle.data.groups import group_rows
 from weak_disentangle.scores.consistency import from_groups
+from weak_disentangle.supervision.guarantees import guarantees
 from weak_disentangle.theory import zigzag
-from weak_disentangle.theory.question import guarantees
 
 seeds = st.integers(0, 2**32 - 1)
 

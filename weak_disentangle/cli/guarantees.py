@@ -12,7 +12,7 @@ import argparse
 import json
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.theory.question import guarantees, read_kind
+from weak_disentangle.supervision.guarantees import guarantees, read_kind
 from weak_disentangle.theory.supervision import KINDS
 
 

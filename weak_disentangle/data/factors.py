@@ -166,7 +166,13 @@ class FactorTable:
                 levels[k] = [*edges.tolist(), float(values.max())]
             unbinned[:, k] = values.mean() if len(known) else 0
             unbinned[known, k] = values
-        return dataclasses.replace(self, classes=classes, levels=tuple(levels), unbinned=unbinned, scattered=not self.is_grid)
+        return dataclasses.replace(
+            self,
+            classes=classes,
+            levels=tuple(levels),
+            unbinned=unbinned,
+            scattered=not self.is_grid,
+        )
 
 
 def grid_classes(sizes: Sequence[int]) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
+from weak_disentangle.theory.zigzag import combinations
+
 if TYPE_CHECKING:
     import jax
 
@@ -24,11 +26,7 @@ def group_rows(factors: np.ndarray, shared: Sequence[int], distinct: bool) -> Gr
 
     If pairs must be of `distinct` rows, those alone in their group are left out.
     """
-    label = np.zeros(len(factors), np.int64)
-    for i in shared:
-        if label.max(initial=0) >= 2**31:  # Renumber before the next factor can overflow.
-            label = np.unique(label, return_inverse=True)[1]
-        label = label * (int(factors[:, i].max(initial=0)) + 1) + factors[:, i]
+    label = combinations(factors, shared)
     rows = np.argsort(label, kind="stable")
     sizes = np.diff(np.flatnonzero(np.diff(label[rows], prepend=-1, append=-1)))
     if distinct:

@@ -56,8 +56,7 @@ def load_dataset(
         raise UserError(f"image_size is {image_size}. It must be from 1 to {MAX_IMAGE_SIZE}.")
     if fit not in pixels.FITS:
         raise unknown("fit", fit, pixels.FITS)
-    folder = local(data_dir) if data_dir else None
-    request = Request(image_size, folder, fit, skip_missing=skip_missing, rules=rules)
+    request = Request(image_size, optional(data_dir), fit, skip_missing=skip_missing, rules=rules)
     return _load(str(source), request, labels, factors, held_out)
 
 
@@ -72,8 +71,9 @@ def peek(
     rules: int = RULES,
 ) -> Dataset:
     """As `load_dataset`, but nothing is converted: the images are blank, in their stored shape."""
-    folder = local(data_dir) if data_dir else None
-    request = Request(data_dir=folder, pixels=False, skip_missing=skip_missing, rules=rules)
+    request = Request(
+        None, optional(data_dir), pixels=False, skip_missing=skip_missing, rules=rules
+    )
     return _load(str(source), request, labels, factors, held_out)
 
 
@@ -100,6 +100,10 @@ def local(path: str) -> Path:
     if files.is_remote(path):
         raise UserError(f"Data is read from local files. Copy or mount {path} first.")
     return Path(path).expanduser().absolute()
+
+
+def optional(path: str | None) -> Path | None:
+    return local(path) if path else None
 
 
 def _load(

@@ -1,6 +1,7 @@
 """Contact sheets: one per factor, to check by eye that the data means what its names say."""
 
 import io
+import os
 import re
 import warnings
 from pathlib import Path
@@ -10,10 +11,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from weak_disentangle import files
-from weak_disentangle.data.dataset import Dataset, Pairs
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.errors import UserError
 
 _ROWS, _COLUMNS = 4, 12
 _BLANK = -1
+_COMMAND = "data preview"
+_VERBS = {"share": "shares", "change": "changes", "different": "differs in"}
 
 
 class Panel(NamedTuple):
@@ -22,36 +27,48 @@ class Panel(NamedTuple):
     headings: tuple[str, ...] = ()  # One per column.
 
 
-def write_previews(dataset: Dataset, folder: Path) -> list[Path]:
-    """Writes one PNG per factor, or one of the images if there are no factors."""
-    rng = np.random.default_rng(0)
+def preview_dataset(
+    dataset: Dataset, out: str | os.PathLike[str] = "preview", *, overwrite: bool = False
+) -> list[Path]:
+    """Writes a contact sheet per factor, or one of the images if there are no factors.
+
+    Args:
+      dataset: from `load_dataset`.
+      out: the folder to write in.
+      overwrite: replace files of those names even if they are no earlier previews.
+
+    Returns:
+      The PNG files.
+    """
+    rng, folder = np.random.default_rng(0), Path(out).expanduser()
+    if folder.is_file():
+        raise UserError(f"{out} is a file. Name a folder to write the previews in.")
     sheets = {
-        f"{k}_{re.sub(r'[^-_0-9A-Za-zÀ-ž]', '_', name)[:60]}": (name, panels(dataset, k, rng))
+        folder / f"{k}_{re.sub(r'[^-_0-9A-Za-zÀ-ž]', '_', name)[:60]}.png": (name, parts)
         for k, name in enumerate(dataset.factor_names)
+        if (parts := panels(dataset, k, rng))
     }
     if not sheets:
         rows = _lay_out(rng.permutation(dataset.images.count), _ROWS)
-        sheets["images"] = dataset.name, [Panel("a random sample", rows)]
-    written = []
-    for stem, (title, parts) in sheets.items():
-        if parts:
-            written.append(folder / f"{stem}.png")
-            files.write_bytes(written[-1], _draw(dataset, title, parts, rng))
-    return written
+        sheets[folder / "images.png"] = dataset.name, [Panel("a random sample", rows)]
+    for path in sheets:
+        files.check_output(path, _COMMAND, overwrite)
+    for path, (title, parts) in sheets.items():
+        files.write_output(path, _draw(dataset, title, parts, rng), _COMMAND)
+    return list(sheets)
 
 
 def panels(dataset: Dataset, k: int, rng: np.random.Generator) -> list[Panel]:
     """Factor k through its labels, and through each kind of pair that names it."""
     found = [_by_class(dataset, k, rng)] if dataset.sizes[k] else []
-    for kind, pairs in dataset.pairs.items():
+    for kind, pairs in (dataset.judgements | dataset.pairs).items():
         about = pairs.take(rng.permutation(np.flatnonzero(pairs.factors[:, k])))
         found += [panel for panel in _by_pair(kind, about) if (panel.rows != _BLANK).any()]
     return found
 
 
 def _by_class(dataset: Dataset, k: int, rng: np.random.Generator) -> Panel:
-    assert dataset.factors is not None
-    factors, size = dataset.factors, dataset.sizes[k]
+    factors, size = dataset.table.classes, dataset.sizes[k]
     classes = np.linspace(0, size - 1, min(size, _COLUMNS)).round().astype(int)
     rows = np.full((_ROWS, len(classes)), _BLANK)
     others = np.delete(factors, k, axis=1)
@@ -62,16 +79,18 @@ def _by_class(dataset: Dataset, k: int, rng: np.random.Generator) -> Panel:
         for j, value in enumerate(classes):
             rows[i, j] = rng.choice(pool[factors[pool, k] == value])
     fixed = "; a row keeps the other factors fixed" if dataset.is_grid else ""
-    return Panel(f"a column per class{fixed}", rows, tuple(map(str, classes)))
+    values = (dataset.table.levels[k][i] for i in classes)
+    headings = tuple(x[:10] if isinstance(x, str) else f"{x:.4g}" for x in values)
+    return Panel(f"a column per class{fixed}", rows, headings)
 
 
 def _by_pair(kind: str, pairs: Pairs) -> list[Panel]:
     if pairs.order is None:
-        verb = "shares it" if kind == "share" else "changes it"
-        return [Panel(f"{kind}: each column is a pair that {verb}", _columns(pairs.rows))]
-    larger_first = np.where(pairs.order[:, None] < 0, pairs.rows[:, ::-1], pairs.rows)
+        return [
+            Panel(f"{kind}: each column is a pair that {_VERBS[kind]} it", _columns(pairs.rows))
+        ]
     return [
-        Panel("rank: in each column, top is greater", _columns(larger_first[pairs.order != 0])),
+        Panel("rank: in each column, top is greater", _columns(pairs.greater_first())),
         Panel("rank: each column is called equal", _columns(pairs.rows[pairs.order == 0])),
     ]
 
@@ -107,7 +126,7 @@ def _draw(dataset: Dataset, title: str, parts: list[Panel], rng: np.random.Gener
         extent = (0, rows.shape[1], len(rows), 0)
         axes.imshow(_tile(dataset, rows, rng).clip(0, 1), extent=extent, interpolation="nearest")
         axes.set_title(caption, fontsize=10)
-        axes.set_xticks(np.arange(len(headings)) + 0.5, headings)
+        axes.set_xticks(np.arange(len(headings)) + 0.5, headings, parse_math=False)
         axes.set_yticks([])
         axes.tick_params(length=0)
         axes.set_frame_on(False)

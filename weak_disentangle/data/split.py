@@ -47,7 +47,9 @@ def hold_out(dataset: Dataset, fraction: float, among: np.ndarray | None = None)
         known[picture[among][row], k] = True
     lists = filter(None, [*dataset.pairs.values(), dataset.judgements.get("different")])
     inside = filter(None, (pairs.within(among) for pairs in lists))
-    return _choose(known, [p.replace(rows=picture[p.rows]) for p in inside], fraction)[picture] & among
+    return (
+        _choose(known, [p.replace(rows=picture[p.rows]) for p in inside], fraction)[picture] & among
+    )
 
 
 def _choose(known: np.ndarray, lists: list[Pairs], fraction: float) -> np.ndarray:

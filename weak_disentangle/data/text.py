@@ -31,7 +31,9 @@ def readable(name: str) -> str:
 def name_within(folder: Path, path: str) -> str:
     """A file's path from `folder`, as a user writes it in a CSV."""
     inside = path.removeprefix(os.path.join(folder, ""))
-    return readable(os.path.relpath(path, folder) if inside == path else inside).replace(os.sep, "/")
+    return readable(os.path.relpath(path, folder) if inside == path else inside).replace(
+        os.sep, "/"
+    )
 
 
 def counted(count: int, noun: str) -> str:

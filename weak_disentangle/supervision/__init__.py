@@ -1,1 +1,1 @@
-"""How each kind of supervision draws its examples, from data and from the prior alike."""
+"""How each kind of supervision draws its examples, and what that guarantees."""

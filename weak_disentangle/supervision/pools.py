@@ -5,39 +5,35 @@ that names its own. So which factors are supervised is data, and a sweep can vma
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.groups import Groups, group_rows
-from weak_disentangle.errors import UserError
+from weak_disentangle.data.factors import UNKNOWN, FactorTable
+from weak_disentangle.data.groups import Array, Groups
+from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.errors import UserError, warn
 from weak_disentangle.theory.supervision import FactorSet, Supervision, format_sets
 
 Topic = tuple[str, FactorSet]  # What a pool is about, such as ("share", (0, 1)).
 
 
-class Listed(NamedTuple):
-    """A user's pairs, or labelled images (each paired with itself)."""
-
-    rows: Any  # (total, 2) int32
-    order: Any  # (total,) int8: how a compares with b.
-
-
 class Pools(NamedTuple):
-    rows: Any  # (N,) int32: the rows that training may see.
-    values: Any  # (all rows, K) float32: standardised class indices, NaN where unknown.
+    rows: Array  # (N,) int32: the rows that training may see.
+    values: Array  # (all rows, K) float32: standardised class indices, NaN where unknown.
     groups: Groups  # Every pool of an oracle, end to end.
-    listed: Listed  # Every pool of a user's lists, end to end.
+    pair_rows: Array  # (total, 2) int32: every pool of a user's lists, end to end...
+    pair_order: Array  # (total,) int8: ...and how a compares with b.
 
 
 class Plan(NamedTuple):
     """One member's pools of one kind. The first three arrays are padded to `capacity` sets."""
 
-    first: Any  # (S,) int32: where each pool starts.
-    length: Any  # (S,) int32
-    mask: Any  # (S, K + 1) bool: see `Draw.mask`.
-    sets: Any  # () int32: how many of the S there are.
+    first: Array  # (S,) int32: where each pool starts.
+    length: Array  # (S,) int32
+    mask: Array  # (S, K + 1) bool: see `Draw.mask`.
+    sets: Array  # () int32: how many of the S there are.
 
 
 def topics(supervision: Supervision) -> dict[str, list[Topic]]:
@@ -60,36 +56,41 @@ def build_pools(
     dataset: Dataset, supervisions: Sequence[Supervision]
 ) -> tuple[Pools, list[dict[str, Plan]]]:
     """The shared pools, and a plan by kind for each of `supervisions`."""
-    rows = dataset.split_rows(held_out=False)
+    table = dataset.table.take(dataset.split_rows(held_out=False))
+    rows, count = table.rows.astype(np.int32), len(table.names)
     wanted = {t for s in supervisions for found in topics(s).values() for t in found}
-    groups = [Groups(*np.zeros((3, 1), np.int32))]  # A first entry, so that no array is empty.
-    listed = [Listed(np.zeros((1, 2), np.int32), np.zeros(1, np.int8))]
+    # A first entry in each, so that no array is empty.
+    groups = [Groups(*np.zeros((3, 1), np.int32))]
+    listed = [Pairs.on((), count, np.zeros((1, 2), np.int32), np.zeros(1, np.int8))]
     spans: dict[Topic, tuple[int, int]] = {}
     for topic in sorted(wanted):
+        how, factors = topic
         if not dataset.is_oracle:
-            first = sum(len(pool.rows) for pool in listed)
-            listed.append(_list_pool(dataset, rows, topic))
-            spans[topic] = first, len(listed[-1].rows)
-        elif topic[0] in ("share", "change"):
+            listed.append(_listed(dataset, table, topic))
+            spans[topic] = sum(map(len, listed[:-1])), len(listed[-1])
+        elif how in ("share", "change"):
             first = sum(len(pool.rows) for pool in groups)
-            pool = _group_pool(dataset, rows, topic)
+            shared = tuple(i for i in range(count) if (i in factors) == (how == "share"))
+            pool = table.groups(shared, pairs_distinct_rows(dataset))
             groups.append(Groups(rows[pool.rows], pool.start + first, pool.size))
             spans[topic] = first, len(pool.rows)
         else:
             spans[topic] = 0, len(rows)
         if spans[topic][1] == 0:
-            name = format_sets([topic[1]], dataset.factor_names)
             raise UserError(
-                f"{dataset.name} has no {topic[0]} examples about {name} to train on. "
-                "Add some, or supervise another factor."
+                f"{dataset.name} has no {how} examples about {format_sets([factors], table.names)} "
+                "to train on. Add some, or supervise another factor."
             )
+    _warn_of_assumptions(dataset, wanted)
+    pairs = Pairs.join(listed)
     pools = Pools(
         rows,
-        _standardised(dataset, rows),
+        _standardised(dataset.table.classes, table.classes),
         Groups(*map(np.concatenate, zip(*groups, strict=True))),
-        Listed(*map(np.concatenate, zip(*listed, strict=True))),
+        pairs.rows.astype(np.int32),
+        np.asarray(pairs.order, np.int8),
     )
-    return pools, [_plans(s, spans, len(dataset.factor_names)) for s in supervisions]
+    return pools, [_plans(s, spans, count) for s in supervisions]
 
 
 def pairs_distinct_rows(dataset: Dataset) -> bool:
@@ -97,33 +98,39 @@ def pairs_distinct_rows(dataset: Dataset) -> bool:
     return not dataset.is_grid or dataset.held_out is not None
 
 
-def _group_pool(dataset: Dataset, rows: np.ndarray, topic: Topic) -> Groups:
+def _listed(dataset: Dataset, training: FactorTable, topic: Topic) -> Pairs:
+    """A user's pairs on a topic, or their labelled images, each paired with itself."""
     how, factors = topic
-    assert dataset.factors is not None
-    shared = [i for i in range(len(dataset.factor_names)) if (i in factors) == (how == "share")]
-    return group_rows(dataset.factors[rows], shared, pairs_distinct_rows(dataset))
+    rows, order = np.zeros((0, 2), np.int32), None
+    if how == "label":
+        rows = training.rows[training.known(factors), None].repeat(2, axis=1)
+    elif pairs := dataset.split_pairs(held_out=False).get(how):
+        rows, order = pairs.about(factors).rows, pairs.about(factors).order
+    order = np.zeros(len(rows), np.int8) if order is None else order
+    return Pairs.on(factors, len(training.names), rows, order)
 
 
-def _list_pool(dataset: Dataset, rows: np.ndarray, topic: Topic) -> Listed:
-    how, factors = topic
-    pairs = dataset.split_pairs(held_out=False).get(how)
-    found = rows[:0]
-    if pairs is not None:
-        about = np.isin(np.arange(len(dataset.factor_names)), factors)
-        pairs = pairs.take((pairs.factors == about).all(axis=1))
-        order = np.zeros(len(pairs), np.int8) if pairs.order is None else pairs.order
-        return Listed(pairs.rows.astype(np.int32), order.astype(np.int8))
-    if how == "label" and dataset.factors is not None:
-        found = rows[dataset.factors[rows, factors[0]] >= 0]
-    return Listed(np.stack([found, found], axis=1), np.zeros(len(found), np.int8))
+def _warn_of_assumptions(dataset: Dataset, wanted: set[Topic]) -> None:
+    table = dataset.table
+    for k, name in enumerate(table.names):
+        ranked = ("rank", (k,)) in wanted and dataset.is_oracle
+        labelled = ("label", (k,)) in wanted and len(table.levels[k]) > 2
+        if table.kinds[k] == "text" and (ranked or labelled):
+            order = " < ".join(map(str, table.levels[k][:10])) + (
+                " < ..." if table.levels[k][10:] else ""
+            )
+            warn(
+                f"{name!r} is text, so it is put in alphabetical order: {order}. To give another "
+                "order, write numbers in its place, such as 1, 2, 3."
+            )
 
 
-def _standardised(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    values = np.full((dataset.images.count, len(dataset.factor_names)), np.nan, np.float32)
-    for i, column in enumerate(() if dataset.factors is None else dataset.factors.T):
-        seen = column[rows][column[rows] >= 0]
-        if len(seen):
-            values[:, i] = np.where(column >= 0, (column - seen.mean()) / (seen.std() or 1), np.nan)
+def _standardised(classes: np.ndarray, training: np.ndarray) -> np.ndarray:
+    values = np.full(classes.shape, np.nan, np.float32)
+    for i, column in enumerate(classes.T):
+        if len(seen := training[training[:, i] != UNKNOWN, i]):
+            scaled = (column - seen.mean()) / (seen.std() or 1)
+            values[:, i] = np.where(column != UNKNOWN, scaled, np.nan)
     return values
 
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from weak_disentangle.theory.calculus import Guarantees, Leak
 from weak_disentangle.theory.proofs import Line, Prover
 from weak_disentangle.theory.supervision import FactorSet
 
 if TYPE_CHECKING:  # These import NumPy, which a plain question can do without.
-    from weak_disentangle.theory.planning import Plan
+    from weak_disentangle.theory.planning import Advice
     from weak_disentangle.theory.zigzag import ZigZag
 
 PROPERTIES = ("consistent", "restrictive", "disentangled")
@@ -55,7 +55,7 @@ class Answer:
     _verdicts: Verdicts
     _lines: list[Line]
     _checks: "dict[int, ZigZag] | None" = None  # By line. None: there was no table.
-    _plan: "Plan | None" = None
+    _plan: "Advice | None" = None
 
     @property
     def factors(self) -> list[str]:
@@ -74,7 +74,7 @@ class Answer:
     def disentangled(self) -> list[int]:
         return self._singles("disentangled")
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         checks, unsupported = self._checks, self._unsupported()
         return {
             "factors": self.factors,
@@ -86,8 +86,10 @@ class Answer:
                 | {name: _verdict_dict(each, unsupported) for name, each in verdicts.items()}
                 for factors, verdicts in self._verdicts.items()
             ],
-            "proof": [_plain(line) | {"zigzag": line.needs_zigzag} for line in self._lines],
-            "zigzag": None if checks is None else [{"line": n} | _plain(checks[n]) for n in checks],
+            "proof": [_record(line) | {"zigzag": line.needs_zigzag} for line in self._lines],
+            "zigzag": None
+            if checks is None
+            else [{"line": n} | _record(checks[n]) for n in checks],
             "plan": self._plan and _plan_dict(self._plan),
         }
 
@@ -197,21 +199,25 @@ class Answer:
                 yield f"  {kind}={'+'.join(self.factors[i] for i in factors)}"
 
 
-def _plain(value: Any) -> Any:
-    """Named tuples as dicts and tuples as lists, as JSON would give them back."""
-    if hasattr(value, "_asdict"):
-        return {key: _plain(item) for key, item in value._asdict().items()}
+def _record(value: NamedTuple) -> dict[str, object]:
+    return {key: _plain(item) for key, item in value._asdict().items()}
+
+
+def _plain(value: object) -> object:
+    """Leaks as dicts and other tuples as lists, as JSON would give them back."""
+    if isinstance(value, Leak):
+        return _record(value)
     if isinstance(value, tuple):
         return [item if isinstance(item, int) else _plain(item) for item in value]
     return value
 
 
-def _verdict_dict(verdict: Verdict, unsupported: set[int]) -> dict[str, Any]:
+def _verdict_dict(verdict: Verdict, unsupported: set[int]) -> dict[str, object]:
     fails = verdict.line in unsupported
-    return {"guaranteed": verdict.guaranteed} | _plain(verdict) | {"zigzag_fails": fails}
+    return {"guaranteed": verdict.guaranteed} | _record(verdict) | {"zigzag_fails": fails}
 
 
-def _plan_dict(plan: "Plan") -> dict[str, Any]:
+def _plan_dict(plan: "Advice") -> dict[str, object]:
     return {
         "targets": _plain(plan.targets),
         "collect": [{"kind": kind, "factors": list(factors)} for kind, factors in plan.collect],

@@ -25,7 +25,7 @@ SECONDS = 5.0  # For the integer program.
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class Advice:
     targets: tuple[FactorSet, ...]
     collect: tuple[Offer, ...]
     minimal: bool  # Whether it is proved that no shorter plan exists.
@@ -38,12 +38,12 @@ def plan(
     kinds: Sequence[str],
     offers: Sequence[Offer] = (),
     max_set: int = 1,
-) -> Plan:
+) -> Advice:
     """Chooses among `offers`, and `kinds` on any factor (pairings: on up to `max_set` at once)."""
     count, targets = len(guarantees.names), tuple(targets)
     leaks = _forbidden_leaks(guarantees, targets)
     if not leaks.any():
-        return Plan(targets, (), minimal=True)
+        return Advice(targets, (), minimal=True)
     if count > MAX_FACTORS:
         raise UserError(f"Plans are limited to {MAX_FACTORS} factors, and there are {count}.")
 
@@ -55,7 +55,7 @@ def plan(
     stuck = leaks & (held.T @ (1 - held) == 0)
     if stuck.any():
         sources, codes = (tuple(np.flatnonzero(stuck.any(axis)).tolist()) for axis in (0, 1))
-        return Plan(targets, (), minimal=False, blocked=Leak(sources, codes))
+        return Advice(targets, (), minimal=False, blocked=Leak(sources, codes))
 
     chosen = _greedy(guarantees, leaks, pool, grown, max_set)
     minimal = len(chosen) == 1
@@ -63,7 +63,7 @@ def plan(
         best, minimal = _solve(leaks, held)
         if best and len(best) < len(chosen):
             chosen = [pool[i] for i in best]
-    return Plan(targets, tuple(sorted(chosen, key=lambda offer: offer[::-1])), minimal)
+    return Advice(targets, tuple(sorted(chosen, key=lambda offer: offer[::-1])), minimal)
 
 
 def _forbidden_leaks(guarantees: Guarantees, targets: Sequence[FactorSet]) -> np.ndarray:

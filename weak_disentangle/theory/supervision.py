@@ -1,9 +1,14 @@
 """Which sets of factors are supervised in which way, and how users write that down."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from weak_disentangle.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    import numpy as np
 
 FactorSet = tuple[int, ...]  # The paper's index set I, sorted.
 KINDS = ("label", "share", "change", "rank")
@@ -30,6 +35,15 @@ class Supervision:
         return " ".join(parts) or "none"
 
 
+class Setting(NamedTuple):
+    """What a question about guarantees starts from."""
+
+    names: tuple[str, ...]
+    nuisance: bool = False
+    supervision: Supervision = Supervision()
+    classes: "np.ndarray | None" = None  # (N, K): the combinations that occur, if they are known.
+
+
 def parse_factor(text: str, names: Sequence[str]) -> int:
     """The index of a factor given by name, in any letter case, or by index from 0."""
     text = text.strip()
@@ -47,15 +61,24 @@ def parse_factor(text: str, names: Sequence[str]) -> int:
 
 
 def parse_sets(text: str, names: Sequence[str]) -> tuple[FactorSet, ...]:
-    """`0+1` is one set, `0+1/1+2` is two, and `all` is every factor singly."""
+    """`0+1` is one set, `0+1/1+2` is two, and `all` is every factor singly.
+
+    A name such as width/height is read whole.
+    """
+    whole = sorted((name for name in names if set(name) & set("+/")), key=len, reverse=True)
+    word = "|".join([*map(re.escape, whole), "[^+/]*"])
     sets: list[FactorSet] = []
-    for part in str(text).split("/"):
-        if part.strip().casefold() == "all":
-            sets.extend((i,) for i in range(len(names)))
-        elif all(word.strip() for word in part.split("+")):
-            sets.append(tuple(sorted({parse_factor(word, names) for word in part.split("+")})))
-        else:
+    words: list[str] = []
+    for found, mark in re.findall(rf"\s*({word})\s*([+/])", f"{text}/", re.IGNORECASE):
+        if not found.strip():
             raise UserError(f"{text!r} holds an empty set or factor. Write sets as 0+1/1+2.")
+        words.append(found.strip())
+        if mark == "/":
+            if [each.casefold() for each in words] == ["all"]:
+                sets.extend((i,) for i in range(len(names)))
+            else:
+                sets.append(tuple(sorted({parse_factor(each, names) for each in words})))
+            words = []
     return tuple(dict.fromkeys(sets))
 
 
@@ -64,4 +87,7 @@ def format_sets(sets: Iterable[FactorSet], names: Sequence[str]) -> str:
     sets = tuple(sets)
     if len(names) > 1 and sets == tuple((i,) for i in range(len(names))):
         return "all"
-    return "/".join("+".join(names[i] for i in factors) for factors in sets)
+    text = "/".join("+".join(names[i] for i in factors) for factors in sets)
+    if sets and set("".join(names)) & set("+/") and parse_sets(text, names) != sets:
+        return "/".join("+".join(map(str, factors)) for factors in sets)  # As a, b and a+b would.
+    return text

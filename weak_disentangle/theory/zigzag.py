@@ -1,6 +1,6 @@
 """Checks appendix I.1's assumption, zig-zag connectedness, on a table of factors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,12 +54,19 @@ def check(table: np.ndarray, moves: Sequence[FactorSet]) -> ZigZag:
     return ZigZag(tuple(moves), None if vacuous else True)
 
 
-def _first_equal(table: np.ndarray, columns: set[int]) -> np.ndarray:
-    """(N,): for each row, the first row that equals it on `columns`."""
+def combinations(table: np.ndarray, columns: Iterable[int]) -> np.ndarray:
+    """(N,) a number for each row of classes, equal where the rows are equal on `columns`."""
     label = np.zeros(len(table), np.int64)
     for i in columns:
-        if label.max() >= 2**31:  # Renumber before the next factor can overflow.
+        if label.max(initial=0) >= 2**31:  # Renumber before the next factor can overflow.
             label = np.unique(label, return_inverse=True)[1]
-        label = label * (int(table[:, i].max()) + 1) + table[:, i]
-    _, first, group = np.unique(label, return_index=True, return_inverse=True)
+        label = label * (int(table[:, i].max(initial=0)) + 1) + table[:, i]
+    return label
+
+
+def _first_equal(table: np.ndarray, columns: set[int]) -> np.ndarray:
+    """(N,): for each row, the first row that equals it on `columns`."""
+    _, first, group = np.unique(
+        combinations(table, columns), return_index=True, return_inverse=True
+    )
     return first[group]

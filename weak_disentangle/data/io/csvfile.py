@@ -215,7 +215,9 @@ def read_table(
         (re.sub(_INERT, r"\1", tidy(name)), cells.take(np.arange(i, len(cells), layout.width)))
         for i, name in enumerate(names)
     ]
-    named = [(name, cells) for i, (name, cells) in enumerate(named) if not _is_padding(name, cells, i)]
+    named = [
+        (name, cells) for i, (name, cells) in enumerate(named) if not _is_padding(name, cells, i)
+    ]
     header, columns = tuple(name for name, _ in named), tuple(cells for _, cells in named)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")

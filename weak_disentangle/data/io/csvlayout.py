@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import charset_normalizer
 
+from weak_disentangle.data.io.imagefiles import is_image
 from weak_disentangle.errors import UserError, warn
 
 ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
@@ -39,13 +40,20 @@ def read_lines(path: Path) -> tuple[list[str], str]:
         default=None,
     )
     if best is None:
-        raise UserError(f"{path} is not a CSV file, or in an unknown encoding. Save it as 'CSV UTF-8'.")
+        raise UserError(
+            f"{path} is not a CSV file, or in an unknown encoding. Save it as 'CSV UTF-8'."
+        )
     if best.encoding == "cp1252":
-        warn(f"{path} is not UTF-8, and is read as Windows-1252 (cp1252). If names look wrong, save it as UTF-8.")
+        warn(
+            f"{path} is not UTF-8, so it is read as Windows-1252 (cp1252). "
+            "If names look wrong, save it as UTF-8."
+        )
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(best)), best.encoding
 
 
-def parse(lines: Iterable[str], separator: str, start: int = 0) -> Iterator[tuple[int, int, list[str]]]:
+def parse(
+    lines: Iterable[str], separator: str, start: int = 0
+) -> Iterator[tuple[int, int, list[str]]]:
     """Each row that says something, after the numbers of the lines before it and through it."""
     reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), start
     for row in reader:
@@ -54,7 +62,9 @@ def parse(lines: Iterable[str], separator: str, start: int = 0) -> Iterator[tupl
         before = start + reader.line_num
 
 
-def find_layout(path: Path, lines: Sequence[str], encoding: str, expect: Collection[str]) -> CsvLayout:
+def find_layout(
+    path: Path, lines: Sequence[str], encoding: str, expect: Collection[str]
+) -> CsvLayout:
     lines = list(lines[:_SAMPLE])
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0].strip("\r\n"), re.I) if lines else None
     if declared:
@@ -67,12 +77,13 @@ def find_layout(path: Path, lines: Sequence[str], encoding: str, expect: Collect
     before, after, first = rows[top]
     body = [row for _, _, row in rows[top + 1 :]]
     above = rows[top - 1][2] if top else []
+    fewest = 1 if separator == " " and is_image(first[0]) else 2  # Names that are no mere title.
     header: list[str] | None = None
     if _is_header(first, body):
         header, before = [first[0].removeprefix("#").strip(), *first[1:]], after  # numpy.savetxt.
         if separator == " " and not header[0] and len(header) > max(map(len, body), default=0):
             header = header[1:]
-    elif len(above) == len(first) - 1 > 1 and all(above):  # R leaves its row names unnamed.
+    elif len(above) == len(first) - 1 >= fewest and all(above):  # R leaves its row names unnamed.
         header, top = ["", *above], top - 1
     elif separator == "," and len(above) == 1 and re.fullmatch(r"-?\d+,\d+", ",".join(first)):
         raise UserError(
@@ -120,6 +131,8 @@ def _first_row(rows: list[list[str]], expect: Collection[str]) -> int:
 
 
 def _is_header(row: list[str], body: list[list[str]]) -> bool:
+    if any(map(is_image, row)):  # A file's name is no column's.
+        return False
     if not all(_NUMBER.fullmatch(cell) for cell in row if cell):
         return True
     # pandas names columns 0, 1, 2... Above whole numbers and with no index, that may be data.

@@ -47,10 +47,12 @@ def _formats() -> dict[str, str]:
 
 
 def is_image(path: str, rules: int = RULES) -> bool:
-    name = os.path.basename(path).lower()
+    name, suffix = os.path.splitext(os.path.basename(path).lower())
     if name.startswith("."):
         return False
-    return name.endswith(_COMMON) or (rules > 1 and name.endswith((*_formats(), *_HEIC)))
+    return suffix in _COMMON or (
+        rules > 1 and bool(suffix) and (suffix in _formats() or suffix in _HEIC)
+    )
 
 
 def list_images(folder: Path, rules: int = RULES) -> list[str]:
@@ -84,7 +86,10 @@ def _walk(root: str, follow_links: bool) -> Iterator[tuple[str, str | None]]:
                 folders.clear()
                 continue
             seen.add(real)
-            is_output = os.path.basename(parent) in _OUTPUT_FOLDERS or _RUN_FILES & {*folders, *names}
+            is_output = os.path.basename(parent) in _OUTPUT_FOLDERS or _RUN_FILES & {
+                *folders,
+                *names,
+            }
             own = os.path.relpath(parent, root) if parent != root and is_output else None
             output = outputs[parent] = outputs.get(os.path.dirname(parent)) or own
             folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -96,7 +101,7 @@ def _walk(root: str, follow_links: bool) -> Iterator[tuple[str, str | None]]:
 def leave_out(
     unreadable: Mapping[str, str], readable: int, skip_missing: bool, wanted: bool = False
 ) -> None:
-    """Refuses files that are damaged or `wanted`, unless asked to skip them, and warns of others."""
+    """Refuses files that are damaged or `wanted`, unless asked to skip. Warns of the others."""
     listed = [f"  {path}: {why}" for path, why in list(unreadable.items())[:20]]
     title = f"Cannot read {len(unreadable):,} of the images"
     if not readable:

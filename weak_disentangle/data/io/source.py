@@ -114,7 +114,9 @@ def read_entry(entry: Path) -> Dataset:
     facts = files.read_json(entry / "dataset.json")
     names, stored = tuple(facts.pop("factor_names")), np.load(entry / "images.npy", mmap_mode="r")
     # Older entries have no levels. A benchmark needs none, and a user's file is read again.
-    levels = facts.pop("levels") if names and Path(facts["name"]).suffix else facts.pop("levels", ())
+    levels = (
+        facts.pop("levels") if names and Path(facts["name"]).suffix else facts.pop("levels", ())
+    )
     return Dataset(
         images=Images(stored, len(stored)),
         factor_names=names,

@@ -66,7 +66,9 @@ def load_files(
     return cache.cached(paths, [size, request.fit, request.rules], build, read, within=root)
 
 
-def _build(entry: Path, name: str, paths: Sequence[str], size: int | None, request: Request) -> None:
+def _build(
+    entry: Path, name: str, paths: Sequence[str], size: int | None, request: Request
+) -> None:
     """The recipe depends on all the files, but nearly always it is the one that each has alone.
 
     So thumbnails are made at first sight, and only the exceptions are decoded a second time.
@@ -108,7 +110,9 @@ def _build(entry: Path, name: str, paths: Sequence[str], size: int | None, reque
             source.write_entry(entry, source.Source(name, len(sights)), recipe, batches)
     listed = {stamps[p]: (s.shape, s.digest, vars(s.survey)) for p, s in sights.items()}
     (entry / "sights.json").write_text(json.dumps(listed))
-    files.write_json(entry / "files.json", {"unreadable": unreadable, **_summary([*sights.values()])})
+    files.write_json(
+        entry / "files.json", {"unreadable": unreadable, **_summary([*sights.values()])}
+    )
 
 
 def _look(path: str, size: int | None, request: Request) -> tuple[Sight, Thumbnail | None] | str:

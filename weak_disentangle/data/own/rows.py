@@ -166,7 +166,9 @@ def _doubt(table: Table, i: int, column: np.ndarray) -> str | None:
     values = np.unique(column[is_filled(column)])
     if all(re.fullmatch(_TIME, cell) for cell in cells):
         holds = "times"
-    elif 20 < len(values) == len(column) and (column.dtype.kind == "U" or (np.diff(column) == 1).all()):
+    elif 20 < len(values) == len(column) and (
+        column.dtype.kind == "U" or (np.diff(column) == 1).all()
+    ):
         holds = "ids"
     return holds and f"it seems to hold {holds}. If it is no factor, remove it or call it notes."
 

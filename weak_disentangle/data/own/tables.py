@@ -56,8 +56,9 @@ def load_tables(source: Path, labels: Path | None, request: Request) -> Dataset:
     unnamed = {path: why for path, why in unreadable.items() if path not in finder.numbers}
     imagefiles.leave_out(unnamed, len(images.paths), skip_missing=True)
     if excluded:
-        lost = sum(np.isin(named, list(excluded))[each.images].any(axis=1).sum() for each in mentions)
-        warn(f"{source.name} excludes {counted(len(excluded), 'image')}: {counted(lost, 'row')} less.")
+        gone = np.array([path in excluded for path in named])
+        lost = counted(sum(gone[each.images].any(axis=1).sum() for each in mentions), "row")
+        warn(f"{source.name} excludes {counted(len(excluded), 'image')}, and with that {lost}.")
 
     row_of = {path: row for row, path in enumerate(images.paths)}
     renumber = np.array([row_of.get(path, _LEFT_OUT) for path in named], np.int32)
@@ -96,10 +97,10 @@ def _refuse(
             for row, side in np.argwhere(why[each.images] != "")
         }
         if skip and imageless:
-            lines = np.unique([line for line, _ in imageless])
+            lines, reasons = map(np.unique, zip(*imageless, strict=True))
             warn(
                 f"{table.path}: left out {counted(len(lines), 'row')} for want of an image "
-                f"({judgements.on_lines(lines)}): {some(sorted({what for _, what in imageless}), 3)}."
+                f"({judgements.on_lines(lines)}): {some(reasons, 3)}."
             )
         elif imageless:
             lacks_images = True
