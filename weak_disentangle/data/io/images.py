@@ -17,6 +17,7 @@ from weak_disentangle.errors import UserError
 
 OneImage = str | os.PathLike[str] | Image.Image
 ImagesLike = OneImage | Sequence[OneImage] | ArrayLike
+ImagesOrPath = ImagesLike
 
 
 def prepare_images(
