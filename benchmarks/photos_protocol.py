@@ -1,8 +1,8 @@
-"""Two public sets of photographs, their splits, and a simulated judge.
+"""Sets of photographs with known attributes, their splits, and a simulated judge.
 
 A quarter of the images is unseen (of the people, for Pointing'04), and at most 1,000 others are
-judged. An OMI judgement compares one person's rating of each image. A Pointing'04 judgement
-follows the true angle, and a tenth are reversed.
+judged. An OMI judgement compares one person's rating of each image. Any other follows the true
+value, and a tenth are reversed.
 """
 
 import csv
@@ -10,7 +10,10 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageEnhance, ImageFilter
+from sklearn.datasets import load_sample_images
 
+import weak_disentangle as wd
 from weak_disentangle.methods.probe.evidence import GREATER, LESS, SAME
 
 MOST_IMAGES = 1000
@@ -62,6 +65,40 @@ def omi(folder: Path) -> Photos:
 def pointing04(folder: Path) -> Photos:
     names, truth = _labels(folder)
     return Photos(folder, names, truth, truth["person"], {})
+
+
+def crops(folder: Path, count: int = 400) -> Photos:
+    """Writes pieces of scikit-learn's two photographs, each changed in ways that name no object."""
+    rng, sources = np.random.default_rng(0), load_sample_images().images
+    ranges = {"blur": (0, 3), "exposure": (0.5, 1.3), "saturation": (0, 1.5), "light": (-0.6, 0.6)}
+    truth = {name: rng.uniform(*ends, count) for name, ends in ranges.items()}
+    images = []
+    for blur, exposure, saturation, light in zip(*truth.values(), strict=True):
+        source = sources[rng.integers(len(sources))]
+        top, left = rng.integers(np.array(source.shape[:2]) - 224)
+        piece = source[top : top + 224, left : left + 224]
+        lit = piece * exposure * (1 + light * np.linspace(-1, 1, 224)[:, None])
+        image = Image.fromarray(lit.clip(0, 255).astype(np.uint8))
+        images.append(
+            ImageEnhance.Color(image).enhance(saturation).filter(ImageFilter.GaussianBlur(blur))
+        )
+    return Photos(folder, _write(folder, images), truth, np.arange(count), {})
+
+
+def cars(folder: Path, source: Path, count: int = 400) -> Photos:
+    """Writes some of Cars3D's renderings. A split keeps each car whole."""
+    dataset = wd.load_dataset(str(source))
+    rows = np.random.default_rng(0).choice(dataset.images.count, count, replace=False)
+    images = [Image.fromarray(np.uint8(np.rint(255 * x))) for x in dataset.images.read(rows)]
+    elevation, _, car = dataset.factors[rows].T
+    return Photos(folder, _write(folder, images), {"elevation": elevation}, car, {})
+
+
+def _write(folder: Path, images: list[Image.Image]) -> list[str]:
+    folder.mkdir()
+    for i, image in enumerate(images):
+        image.save(folder / f"{i}.png")
+    return [f"{i}.png" for i in range(len(images))]
 
 
 def _labels(folder: Path) -> tuple[list[str], dict[str, np.ndarray]]:

@@ -8,6 +8,7 @@ import numpy as np
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.groups import pair_rows
 from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.methods.probe.basis import chunks
 from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
 from weak_disentangle.theory.supervision import Supervision
 
@@ -49,7 +50,11 @@ def gather(
     else:
         lists = _listed(dataset, supervision, rows)
     wanted = {*labels, *(k for _, pairs in lists for each in pairs.sets() for k in each)}
-    evidence = {k: _about(dataset, k, lists, labels.get(k)) for k in sorted(wanted)}
+    originals = _originals(dataset)
+    evidence = {
+        k: _about(k, lists, labels.get(k), table.kinds[k] == "text", originals)
+        for k in sorted(wanted)
+    }
     evidence = {k: each for k, each in evidence.items() if len(each)}
 
     judged = [each.ends.ravel() for each in evidence.values()]
@@ -106,8 +111,25 @@ def _garbled(
     return np.where(rng.random(len(true)) < noise, rng.choice(others, len(true)), true)
 
 
+def _originals(dataset: Dataset) -> np.ndarray:
+    """(N,) copies that an encoder cannot tell apart are one image, or a fold would leak."""
+    rows = np.arange(dataset.images.count)
+    if dataset.originals is None:
+        return rows
+    copies = np.flatnonzero(dataset.originals != rows)
+    for part in chunks(len(copies)):
+        some, first = copies[part], dataset.originals[copies[part]]
+        equal = (dataset.inputs.read(some) == dataset.inputs.read(first)).all(axis=(1, 2, 3))
+        rows[some[equal]] = first[equal]
+    return rows
+
+
 def _about(
-    dataset: Dataset, k: int, lists: Lists, labels: tuple[np.ndarray, np.ndarray] | None
+    k: int,
+    lists: Lists,
+    labels: tuple[np.ndarray, np.ndarray] | None,
+    words: bool,
+    originals: np.ndarray,
 ) -> Evidence:
     """A change pair on other factors says that this one is the same."""
     labelled, classes = labels or (np.zeros(0, int), np.zeros(0, int))
@@ -126,9 +148,7 @@ def _about(
         lines = np.zeros(n, int) if pairs.lines is None else pairs.lines
         columns.append((pairs.rows, answers, judges, by_lot, np.full(n, kind == "change"), lines))
     ends, answers, *rest = map(np.concatenate, zip(*columns, strict=True))
-    if dataset.originals is not None:  # Copies of a picture are one image, or a fold would leak.
-        ends, labelled = dataset.originals[ends], dataset.originals[labelled]
-    words = dataset.table.kinds[k] == "text"
+    ends, labelled = originals[ends], originals[labelled]
     ordered = bool(np.isin(answers, (GREATER, LESS)).any() or (len(labelled) and not words))
     evidence = Evidence(ends, answers, ordered, *rest, labelled, classes)
     if ordered and words:

@@ -21,13 +21,14 @@ class Trials(NamedTuple):
     """T pairs of unseen images."""
 
     pairs: np.ndarray  # (T, 2)
+    gaps: np.ndarray  # (T,) between the two images' codes: a difference, or a distance.
     credit: np.ndarray  # (T,) from 0 to 1. Its mean is the accuracy, and chance is one half.
     sides: np.ndarray  # (T,) the answer if the factor is a category. All alike if not.
     judges: np.ndarray  # (T,) str, empty for none.
 
     @classmethod
     def join(cls, parts: Sequence["Trials"]) -> "Trials":
-        none = cls(np.zeros((0, 2), int), np.zeros(0), np.zeros(0, int), np.zeros(0, str))
+        none = cls(np.zeros((0, 2), int), *np.zeros((3, 0)), np.zeros(0, str))
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
 
@@ -43,16 +44,15 @@ def try_codes(codes: np.ndarray, test: Evidence, strangers: bool) -> Trials:
     test = test.with_strangers() if strangers and not test.ordered else test.as_pairs()
     if test.ordered:
         test = test.take(np.isin(test.answers, (GREATER, LESS)))
-        higher = np.sign(codes[test.pairs[:, 0], 0] - codes[test.pairs[:, 1], 0])
-        credit = (1 + np.where(test.answers == GREATER, higher, -higher)) / 2
+        gaps, sides = codes[test.pairs[:, 0], 0] - codes[test.pairs[:, 1], 0], np.zeros(len(test))
+        credit = (1 + np.sign(np.where(test.answers == GREATER, gaps, -gaps))) / 2
     elif len(np.unique(test.answers)) == 2:
-        credit = closer(distances(codes, test.pairs), test.answers == SAME)
+        gaps, sides = distances(codes, test.pairs), test.answers
+        credit = closer(gaps, test.answers == SAME)
     else:
         return Trials.join([])
     judges = np.full(len(test), "") if test.judges is None else test.judges.astype(str)
-    return Trials(
-        test.pairs, credit, np.zeros(len(test), int) if test.ordered else test.answers, judges
-    )
+    return Trials(test.pairs, gaps, credit, sides, judges)
 
 
 def cross_validate(
@@ -89,6 +89,19 @@ def accuracy(trials: Trials) -> Score:
 def lead(first: Trials, second: Trials) -> tuple[float, float]:
     """How much more accurate one fit is than another on the same pairs, and the standard error."""
     return mean_and_error(first.pairs, first.credit - second.credit, first.sides)
+
+
+def implied_gain(whole: Trials, half: Trials) -> float:
+    """What doubling the judgements did for the accuracy, told from how far the codes moved.
+
+    The measured gain is mostly noise at a few hundred pairs. But what a fit on half lacks is
+    unrelated to the truth, so its correlation with the judges is that of the whole fit, times
+    its correlation with the whole fit. For Gaussians an accuracy is 1 - arccos(correlation) / pi.
+    """
+    if not (whole.gaps.std() and half.gaps.std()):
+        return 0.0
+    value, steady = whole.credit.mean(), np.corrcoef(whole.gaps, half.gaps)[0, 1]
+    return float(value - 1 + np.arccos(steady * np.cos(np.pi * (1 - value))) / np.pi)
 
 
 def mean_and_error(pairs: np.ndarray, credit: np.ndarray, sides: np.ndarray) -> tuple[float, float]:

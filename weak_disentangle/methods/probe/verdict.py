@@ -21,6 +21,7 @@ SHARES = (1 / 8, 1 / 4, 1 / 2)  # Of the judgements, for the learning curve.
 LEARNED = 0.7  # The accuracy from which a factor is learned, and not just partly.
 CAUTION = 1.3  # Chance must lie this many 95% margins below an accuracy: folds share their data.
 FEWEST_BY_LOT = 40  # With fewer, the accuracy is also taken on pairs that the page chose.
+WORTHWHILE = 0.01  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
 DOUBTFUL = 0.2
 ALIKE = 0.9  # The correlation from which two factors' codes measure nearly the same thing.
@@ -159,15 +160,15 @@ def _status(score: Score) -> record.Status:
 
 
 def _outlook(curve: list[Validation], status: record.Status, count: int) -> record.Outlook:
-    """By what the last two doublings of the judgements gained."""
+    """By what the last doublings of the judgements gained."""
     if status == "untested" or len(curve) < 3:
         return "unknown"
     if status == "not learned":
         return "unlikely" if count >= 500 else "unknown"
-    gain, error = validation.lead(curve[-1].trials, curve[-3].trials)
-    if gain + 2 * error < 0.03 or curve[-1].trials.credit.mean() > 0.99:
-        return "unlikely"
-    return "likely" if gain > error else "unknown"
+    quarter, half, whole = (each.trials for each in curve[-3:])
+    gain, error = validation.lead(whole, quarter)
+    rising = validation.implied_gain(whole, half) > WORTHWHILE or gain - 2 * error > WORTHWHILE
+    return "likely" if rising and whole.credit.mean() < 1 - WORTHWHILE else "unlikely"
 
 
 def _point(found: Validation) -> record.CurvePoint:

@@ -114,6 +114,8 @@ def _advice(factor: FactorVerdict, evidence: Evidence) -> str:
         return "The same few images are judged often. Judge other images, not these again."
     if factor["more"] == "likely":
         quarter, _, whole = factor["curve"][-3:]
+        if whole["value"] < quarter["value"] + 0.02:
+            return "More judgements are likely to help a little: the codes have not settled."
         return (
             f"More judgements are likely to help: the accuracy rose from {quarter['value']:.0%} "
             f"with {quarter['judgements']:,} to {whole['value']:.0%} with {whole['judgements']:,}."
