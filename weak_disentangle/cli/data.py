@@ -1,4 +1,4 @@
-"""Lists, fetches, describes and previews data sets.
+"""Lists, fetches, describes, previews and imports data sets.
 
 DATA is a name from `data list`, tfds:NAME, an .npz, .npy or .h5 file, a CSV of pairs or of
 labels, or a folder.
@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 
 from weak_disentangle import files
+from weak_disentangle.cli import data_import
 from weak_disentangle.data import load, overview
 from weak_disentangle.data.benchmarks.published import download_dir
 from weak_disentangle.data.builtin.example import write_example
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     info = action("info", "describe and check a data set; downloads nothing")
     preview = action("preview", "write a contact sheet for each factor")
     example = action("example", "write the tutorial's images and pairs.csv")
+    data_import.add_arguments(action("import", data_import.SUMMARY))
     example.add_argument("folder", metavar="DIR", help="a new or empty folder")
     for each in (fetch, info, preview):
         each.add_argument("data", metavar="DATA")
@@ -51,9 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    {"list": _list, "fetch": _fetch, "info": _info, "preview": _preview, "example": _example}[
-        args.action
-    ](args)
+    actions = {"list": _list, "fetch": _fetch, "info": _info, "preview": _preview}
+    (actions | {"example": _example, "import": data_import.run})[args.action](args)
 
 
 def _list(args: argparse.Namespace) -> None:

@@ -166,8 +166,10 @@ class Dataset:
 
     def labelled(self, table: FactorTable) -> Self:
         """With these factors, a row for each image."""
+        numbered = all(isinstance(each, range) for each in table.levels)
+        levels = () if numbered else table.levels
         return dataclasses.replace(
-            self, factor_names=table.names, factors=table.classes, levels=table.levels
+            self, factor_names=table.names, factors=table.classes, levels=levels
         )
 
     def split_rows(self, held_out: bool) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import charset_normalizer
 
-from weak_disentangle.data.io.imagefiles import is_image
+from weak_disentangle.data.io.imagefiles import COMMON_SUFFIXES
 from weak_disentangle.errors import UserError, warn
 
 ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
@@ -77,7 +77,7 @@ def find_layout(
     before, after, first = rows[top]
     body = [row for _, _, row in rows[top + 1 :]]
     above = rows[top - 1][2] if top else []
-    fewest = 1 if separator == " " and is_image(first[0]) else 2  # Names that are no mere title.
+    fewest = 1 if separator == " " and _is_file(first[0]) else 2  # Names that are no mere title.
     header: list[str] | None = None
     if _is_header(first, body):
         header, before = [first[0].removeprefix("#").strip(), *first[1:]], after  # numpy.savetxt.
@@ -99,6 +99,10 @@ def _is_remark(row: list[str]) -> bool:
     """Whether a row is blank, or a comment on a line of its own."""
     filled = [cell for cell in row if cell.strip()]
     return not filled or (len(filled) == 1 and row[0].startswith("#"))
+
+
+def _is_file(cell: str) -> bool:
+    return cell.lower().endswith(COMMON_SUFFIXES)  # Not the rare ones: mean.rgb names a column.
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -131,7 +135,7 @@ def _first_row(rows: list[list[str]], expect: Collection[str]) -> int:
 
 
 def _is_header(row: list[str], body: list[list[str]]) -> bool:
-    if any(map(is_image, row)):  # A file's name is no column's.
+    if any(map(_is_file, row)):  # A file's name is no column's.
         return False
     if not all(_NUMBER.fullmatch(cell) for cell in row if cell):
         return True

@@ -22,7 +22,7 @@ from weak_disentangle.errors import UserError, warn
 
 MAX_PIXELS = 80_000_000
 # Pillow reads these formats whole, so a file that fails is damaged. Rules 1 know no others.
-_COMMON = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
+COMMON_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif")
 _COMMON_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF")
 _NEEDS_PROGRAM = ("BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF")  # Pillow only recognises these.
 _HEIC = (".heic", ".heif")
@@ -50,7 +50,7 @@ def is_image(path: str, rules: int = RULES) -> bool:
     name, suffix = os.path.splitext(os.path.basename(path).lower())
     if name.startswith("."):
         return False
-    return suffix in _COMMON or (
+    return suffix in COMMON_SUFFIXES or (
         rules > 1 and bool(suffix) and (suffix in _formats() or suffix in _HEIC)
     )
 
@@ -68,7 +68,9 @@ def list_images(folder: Path, rules: int = RULES) -> list[str]:
     kinds = some(f"{count:,} {kind}" for kind, count in skipped.most_common())
     left = f" Skipped {counted(skipped.total(), 'file')}: {kinds}." if skipped else ""
     if not found:
-        raise UserError(f"There are no images in {folder}.{left} Valid: {some(_COMMON, 9)}, ...")
+        raise UserError(
+            f"There are no images in {folder}.{left} Valid: {some(COMMON_SUFFIXES, 9)}, ..."
+        )
     if skipped:
         warn(f"{folder} has {counted(len(found), 'image file')}.{left}")
     return sorted(found, key=natural_order)
@@ -106,7 +108,9 @@ def leave_out(
     title = f"Cannot read {len(unreadable):,} of the images"
     if not readable:
         raise UserError("\n".join(["Cannot read any of the images:", *listed]))
-    if not skip_missing and any(wanted or path.lower().endswith(_COMMON) for path in unreadable):
+    if not skip_missing and any(
+        wanted or path.lower().endswith(COMMON_SUFFIXES) for path in unreadable
+    ):
         fix = "Mend or remove them, or set skip_missing to go on without them"
         raise UserError("\n".join([f"{title}. {fix}:", *listed]))
     if unreadable:

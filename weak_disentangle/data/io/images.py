@@ -1,6 +1,8 @@
 """New images, treated exactly as a run's training images were, whatever others they come with."""
 
+import math
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from weak_disentangle.data.io.source import naming
 from weak_disentangle.data.text import name_within, readable
 from weak_disentangle.errors import UserError
 
+_IN_MEMORY = 1 << 28  # Bytes of prepared images, beyond which they wait on disk.
 OneImage = str | os.PathLike[str] | Image.Image
 ImagesLike = OneImage | Sequence[OneImage] | ArrayLike
 ImagesOrPath = ImagesLike
@@ -114,16 +117,25 @@ def _prepare_each(
 
     in_memory = (prepare(image) for _, image in listed if not isinstance(image, str))
     on_disk = imagefiles.each(prepare, [image for _, image in listed if isinstance(image, str)])
-    names, prepared, surveys, unreadable = [], [], [], {}
+    names, surveys, unreadable = [], [], {}
+    spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (`batches` closes it.)
     for name, image in tqdm(listed, "Reading images", delay=2, leave=False, disable=None):
         result = next(on_disk if isinstance(image, str) else in_memory)
         if isinstance(result, str):
             unreadable[image if isinstance(image, str) else f"image {name}"] = result
         else:
             names.append(name)
-            prepared.append(result[0])
+            spool.write(result[0].tobytes())
             surveys.append(result[1])
     imagefiles.leave_out(unreadable, len(names), skip_missing, wanted=not found)
     with naming("the images"):
         pixels.check_scale(recipe, surveys)
-    return names, imagefiles.stacks(prepared)
+
+    def batches() -> Iterator[np.ndarray]:
+        each = math.prod(recipe["shape"])
+        with spool:
+            spool.seek(0)
+            while content := spool.read(each * max(1, 2**22 // each)):
+                yield np.frombuffer(content, np.uint8).reshape(-1, *recipe["shape"])
+
+    return names, batches()
