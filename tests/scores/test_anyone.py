@@ -9,36 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from weak_disentangle.cli.main import main
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.scores.anyone import score_codes, score_encoder
+from weak_disentangle.scores.protocol import differences
 
 FACTORS = np.indices((3, 4, 5)).reshape(3, -1).T
 CODES = (FACTORS @ (np.eye(3) + 0.1) + np.sin(np.arange(180).reshape(60, 3)) / 9).round(4)
-ROWS = [["z0", "z1", "z2", "a", "b", "c"]] + [
-    [*map(str, z), *map(str, s)] for z, s in zip(CODES, FACTORS, strict=True)
-]
-CLEAN = "".join(",".join(row) + "\n" for row in ROWS)
-SAVED = {
-    "clean": CLEAN,
-    "european": CLEAN.replace(",", ";").replace(".", ","),
-    "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    "title and blank rows": "My codes\n\n" + CLEAN.replace("\n", "\n\n"),
-    "pandas index": "".join(f"{i - 1 if i else ''},{','.join(r)}\n" for i, r in enumerate(ROWS)),
-    "reset index": "".join(f"{i if i else 'index'},{','.join(r)}\n" for i, r in enumerate(ROWS)),
-}
-
-
-@pytest.fixture
-def score(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        status = main(["score", "--metrics=mig", "--json", *arguments])
-        printed = capsys.readouterr()
-        return printed.err if status else json.loads(printed.out)
-
-    return run
 
 
 @given(st.permutations(range(5)), st.integers(0, 1000))
@@ -137,59 +113,88 @@ def test_scoring_loads_no_jax():
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
 
 
-@pytest.mark.parametrize("form", SAVED)
-def test_a_csv_as_people_save_it_scores_like_an_npz(score, tmp_path, form):
-    np.savez("all.npz", codes=CODES, factors=FACTORS, factor_names=["a", "b", "c"])
-    (tmp_path / "all.csv").write_bytes(SAVED[form].encode())
-    assert score("all.csv") == score("all.npz") and score("all.csv")["factors"] == ["a", "b", "c"]
+class Tensor:
+    """As much of a PyTorch tensor with a gradient as scoring touches."""
+
+    def __init__(self, values):
+        self.values, self.shape, self.dtype = values, values.shape, "torch.bfloat16"
+
+    def detach(self):
+        return self
+
+    cpu = detach
+
+    def float(self):
+        return self.values
 
 
-def test_two_files_of_any_kind(score):
-    np.savez("all.npz", codes=CODES, factors=FACTORS)
-    np.save("codes.npy", CODES)
-    np.savetxt("factors.csv", FACTORS, delimiter=",")
-    assert score("--codes=codes.npy", "--factors=factors.csv") == score("all.npz")
-    assert score("--codes=all.npz", "--factors=all.npz") == score("all.npz")
+FORMS = {
+    "convolutional": lambda z: z[..., None, None],
+    "one token": lambda z: z[:, None],
+    "squeezed": lambda z: z.squeeze(),
+    "tensor": Tensor,
+    "a tensor per image": lambda z: list(map(Tensor, z)),
+    "a tensor per batch": lambda z: [
+        Tensor(x.squeeze()) for x in np.split(z, range(59, len(z), 59))
+    ],
+}
 
 
-def test_rows_are_matched_by_image_name(score, tmp_path):
-    def write(name, columns, order):
-        lines = [",".join([f"{i}.png" if i else "image", *ROWS[i][columns]]) for i in [0, *order]]
-        (tmp_path / name).write_text("\n".join(lines))
-
-    write("all.csv", slice(6), range(1, 61))
-    write("factors.csv", slice(3, 6), range(1, 61))
-    write("codes.csv", slice(3), range(60, 0, -1))
-    assert score("--codes=codes.csv", "--factors=factors.csv") == score("all.csv")
-    write("codes.csv", slice(3), range(2, 61))
-    assert "'1.png'" in score("--codes=codes.csv", "--factors=factors.csv")
+@pytest.mark.parametrize("form", FORMS)
+def test_codes_as_frameworks_give_them(make_data, read, form):
+    assert score_codes(FORMS[form](CODES), FACTORS, metrics="none") == score_codes(
+        CODES, FACTORS, metrics="none"
+    )
+    if form != "a tensor per batch":
+        data, options = make_data(FACTORS), {"batch_size": 59, "metrics": "none", "samples": 100}
+        found = score_encoder(lambda x: FORMS[form](read(x)), data, **options)
+        assert found == score_encoder(read, data, **options)
 
 
-def test_mistakes_are_named(score, tmp_path):
-    np.savez("keys.npz", mine=CODES, factors=FACTORS)
-    np.savez("short.npz", codes=CODES[:50], factors=FACTORS)
-    np.savez("pickled.npz", codes=CODES, factors=FACTORS.astype(object))
-    (tmp_path / "cut.npz").write_bytes((tmp_path / "short.npz").read_bytes()[:500])
-    (tmp_path / "nan.csv").write_text(CLEAN.replace(ROWS[3][0], "nan", 1))
-    (tmp_path / "unnamed.csv").write_text(CLEAN.replace("z", "q"))
-    for name, message in {
-        "keys.npz": "It holds: mine, factors",
-        "short.npz": "50 rows of codes and 60",
-        "pickled.npz": "pickle",
-        "cut.npz": "damaged",
-        "nan.csv": "line 4",
-        "unnamed.csv": "z0, z1",
-        "absent.npz": "no file",
-        "--codes=short.npz": "both",
-    }.items():
-        assert message in score(name)
+def test_factors_may_come_by_batch_too():
+    batches = [Tensor(part) for part in np.split(FACTORS, [32])]
+    assert score_codes(CODES, batches, metrics="none") == score_codes(
+        CODES, FACTORS, metrics="none"
+    )
 
 
-def test_the_table_shows_the_match_and_keeps_names_as_text(tmp_path, capsys):
-    names = ["[red]a", "[/b]", ":smile:"]
-    np.savez(tmp_path / "x.npz", codes=CODES[:, [2, 0, 1, 1]], factors=FACTORS, factor_names=names)
-    assert main(["score", str(tmp_path / "x.npz"), "--metrics=quick"]) == 0
-    printed = capsys.readouterr().out
-    starts = [line.split()[:2] for line in printed.splitlines()]
-    assert ["[red]a", "z1"] in starts and [":smile:", "z0"] in starts
-    assert "unmatched code" in printed and "ceiling" in printed
+@pytest.mark.parametrize("batch_size", [1, 2, 3, 60])
+def test_a_mean_and_a_variance_are_never_taken_for_codes(make_data, read, batch_size):
+    with pytest.raises(UserError, match="mean alone"):
+        score_encoder(lambda x: [read(x), read(x)], make_data(FACTORS), batch_size=batch_size)
+
+
+def test_a_feature_map_is_refused():
+    with pytest.raises(UserError, match=r"not \(60, 3, 2, 2\)"):
+        score_codes(np.zeros((60, 3, 2, 2)), FACTORS)
+
+
+@pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
+def test_ten_thousand_codes_get_the_quick_scores():
+    codes = np.random.default_rng(0).normal(size=(60, 10_000))
+    codes[:, [9_999, 5, 5_000]] = FACTORS
+    result = score_codes(codes, FACTORS, train_points=100, intervals=False)
+    assert list(result["match"].values()) == [[9_999], [5], [5_000]]
+    assert result["metrics"]["mig"]["value"] > 0 and result["consistency"][0]["value"] == 1
+    assert "by name" in result["metrics"]["sap"]["why"]
+
+
+def test_an_encoder_cannot_fill_the_memory(make_data, read, monkeypatch):
+    monkeypatch.setattr("weak_disentangle.scores.codes._MOST_KEPT", 150)
+    with pytest.raises(UserError, match="over 50 images"):
+        score_encoder(read, make_data(FACTORS))
+
+
+def test_progress_names_each_metric_or_every_step():
+    names, steps, options = [], [], {"metrics": "mig,irs", "train_points": 1000}
+    score_codes(CODES, FACTORS, progress=names.append, **options)
+    score_codes(CODES, FACTORS, progress=steps.append, every_step=True, **options)
+    assert names == ["mig", "irs"] and steps[-1] == "irs, run 8 of 8, factor 3 of 3"
+
+
+def test_results_record_their_protocol(make_data, read):
+    plain = score_codes(CODES, FACTORS, metrics="none")["protocol"]
+    reseeded = score_encoder(read, make_data(FACTORS), metrics="none", seed=1)["protocol"]
+    smaller = score_codes(CODES, FACTORS, metrics="none", train_points=500)["protocol"]
+    assert differences([plain, reseeded]) == {}
+    assert differences([plain, reseeded, smaller]) == {"train_points": [10_000, 500]}

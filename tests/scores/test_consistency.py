@@ -12,6 +12,7 @@ from weak_disentangle.data.factors import UNKNOWN
 from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores.anyone import score_codes
+from weak_disentangle.scores.consistency import score_consistency
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.protocol import METRICS, Protocol
 
@@ -254,3 +255,13 @@ def test_no_factors_at_all(make_data, grid, read):
 def test_bad_encoders_are_refused(make_data, grid, encode, owners, message):
     with pytest.raises(UserError, match=message):
         score_dataset(encode, make_data(grid(5, 5)), owners)
+
+
+def test_listed_outcomes_score_as_a_table_of_them_does(grid):
+    factors = grid(4, 5, 6)
+    codes = factors @ (np.eye(3) + 0.4)
+    for rows, exact in ((slice(None), True), (slice(101), False)):
+        table = score_codes(codes[rows], factors[rows], align="order", metrics="none")
+        found = score_consistency(codes[rows, 1:], factors[rows, 1:] / 3, exact=exact)
+        assert found == pytest.approx(table["restrictiveness"][0])
+    assert "too few pairs" in score_consistency(codes, np.arange(120))["why"]

@@ -201,3 +201,9 @@ def test_parse_metrics():
     assert parse_metrics(" SAP, mig,infomec") == ("mig", "sap", "infom", "infoc", "infoe")
     with pytest.raises(UserError, match="Did you mean 'mig'"):
         parse_metrics("migg")
+
+
+def test_an_accuracy_keeps_an_interval_when_its_runs_agree(perfect):
+    found = score_codes(*perfect, metrics="beta_vae,factor_vae", **SMALL)["metrics"]
+    for score in found.values():
+        assert 0.998 < score["low"] < score["value"] == score["high"] == 1

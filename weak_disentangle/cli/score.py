@@ -3,20 +3,23 @@
 weak-disentangle score codes.npz          arrays `codes` (N, D) and `factors` (N, K)
 weak-disentangle score table.csv          columns z0, z1, ... are codes, the others factors
 weak-disentangle score --codes=codes.csv --factors=labels.csv --metrics=mig,sap
+weak-disentangle score table.csv --code_columns='z_mean_*' --factor_columns=size,shape
 """
 
 import argparse
-from typing import Any
-
-import tqdm
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import cast
 
 from weak_disentangle import files
 from weak_disentangle.cli import tables
-from weak_disentangle.errors import UserError
-from weak_disentangle.scores import reading
-from weak_disentangle.scores.anyone import score_codes
-from weak_disentangle.scores.protocol import METRICS, Protocol, parse_metrics
+from weak_disentangle.data.text import counted
+from weak_disentangle.scores.anyone import NamedScores
+from weak_disentangle.scores.protocol import METRICS, Progress, Protocol, parse_metrics
+from weak_disentangle.scores.reading import score_files
 
+_LOG_EVERY = 5  # Seconds between lines of progress, where there is no terminal.
 _PROTOCOL_HELP = {
     "samples": "pairs for each consistency or restrictiveness",
     "train_points": "points to fit one run of a metric",
@@ -44,6 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", nargs="?", help="an .npz or CSV file with both codes and factors")
     add("--codes", metavar="FILE", help="an .npy, .npz or CSV file with a row of codes per image")
     add("--factors", metavar="FILE", help="the same for factors: numbers or text")
+    for what in ("code", "factor"):
+        text = (
+            f"which columns, or which array, hold the {what}s: names or patterns, such as 'a,b_*'"
+        )
+        add(f"--{what}_columns", default="", metavar="NAMES", help=text)
     add(
         "--align",
         choices=("best", "order"),
@@ -62,48 +70,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="run each metric once, with no interval, chance or ceiling: about 5 times quicker",
     )
+    add("--name", help="of the encoder: `compare` takes results of one name for its seeds")
+    add("--data", metavar="NAME", help="of the data set, for `compare`")
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:
-    metrics = parse_metrics(args.metrics)
-    if args.file and not (args.codes or args.factors):
-        codes, factors = reading.read_together(args.file)
-    elif args.codes and args.factors and not args.file:
-        codes, factors = reading.read_apart(args.codes, args.factors)
-    else:
-        raise UserError("Give either one FILE, or both --codes=FILE and --factors=FILE.")
-    with tqdm.tqdm(bar_format="scoring {desc} [{elapsed}]", disable=None, leave=False) as bar:
-        result = score_codes(
-            codes.values,
-            factors.values,
-            factor_names=factors.names,
-            align=args.align,
-            metrics=metrics,
-            sets=args.sets,
-            train_points=args.train_points,
-            test_points=args.test_points,
-            bins=args.bins,
-            standardize=args.standardize,
+    notes = tables.console(stderr=args.json)
+    names = ["codes", "factors", "code_columns", "factor_columns", "align", "sets", "name", "data"]
+    names += ["train_points", "test_points", "bins", "standardize", "seed"]
+    with _progress() as progress:
+        result = score_files(
+            args.file,
+            metrics=parse_metrics(args.metrics),
             intervals=not args.no_intervals,
-            seed=args.seed,
-            progress=bar.set_description_str,
+            describe=lambda line: notes.print(tables.plain(line)),
+            progress=progress,
+            every_step=True,
+            **{name: getattr(args, name) for name in names},
         )
-    numbered = [f"z{d}" for d in range(len(result["owners"]))]
-    result["codes"] = codes.names if codes.names and len(codes.names) == len(numbered) else numbered
     if args.json:
         print(files.to_json(result))
     else:
-        _show(result, args.align)
+        _show(cast(NamedScores, result), args.align)
 
 
-def _show(result: dict[str, Any], align: str) -> None:
+@contextlib.contextmanager
+def _progress() -> Iterator[Progress]:
+    """One changing line on a terminal, and elsewhere a new line every few seconds."""
+    console = tables.console(stderr=True)
+    if console.is_terminal:
+        with console.status("reading") as status:
+            yield lambda step: status.update(f"scoring {step}")
+        return
+    start = last = time.monotonic()
+
+    def log(step: str) -> None:
+        nonlocal last
+        if time.monotonic() - last >= _LOG_EVERY:
+            last = time.monotonic()
+            console.print(f"scoring {step} [{last - start:.0f} s]")
+
+    yield log
+
+
+def _show(result: NamedScores, align: str) -> None:
     out, names, codes = tables.console(), result["factors"], result["codes"]
     cover = "a complete grid" if result["grid"] else "not a complete grid: only distinct rows pair"
     matched = "for the best fit" if align == "best" else "in order"
     out.print(f"{result['rows']:,} rows, {cover}. Codes are matched to factors {matched}.")
     for name, edges in result["binned"].items():
         out.print(tables.plain(f"{name} is continuous: cut into {len(edges) + 1} quantile bins."))
+    for name, count in result["unlabelled"].items():
+        text = f"{name} is unknown in {counted(count, 'row')}, left out of the scores that need it."
+        out.print(tables.plain(text))
     out.print()
     out.print(tables.factor_table(names, result, code_names=codes, baselines=True))
     if result["unmatched"]:

@@ -1,14 +1,16 @@
 """Scores as tables in the terminal. Names are the user's text, never markup."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-Result = Mapping[str, Any]  # As `score_dataset` returns it, or one model of scores.json.
+from weak_disentangle.scores.score import EncoderScores, Leak, Score
+from weak_disentangle.scores.selection import Ranked
+
+_MOST_LEAKS = 20
 GUARANTEED = "*"
 
 
@@ -28,16 +30,16 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{round(value, 3) + 0:.3f}"  # + 0 turns -0.0 into 0.0.
 
 
-def cell(score: Result, mark: str = "") -> Text:
+def cell(score: Score, guaranteed: bool = False) -> Text:
     """A value and its 95% interval."""
     if score["value"] is None:
         return Text("undefined", "dim")
-    text = Text(number(score["value"]), "bold" if mark else "")
+    text = Text(number(score["value"]), "bold" if guaranteed else "")
     if score.get("exact"):
         text.append(" exact", "dim")
     elif score.get("low") is not None:
         text.append(f" [{number(score['low'])}, {number(score['high'])}]", "dim")
-    return text.append(f" {mark}" if mark else "")
+    return text.append(f" {GUARANTEED}" if guaranteed else "")
 
 
 def new_table(*headers: str) -> Table:
@@ -49,7 +51,7 @@ def new_table(*headers: str) -> Table:
 
 def factor_table(
     names: Sequence[str],
-    result: Result,
+    result: EncoderScores,
     *,
     consistent: Collection[int] = (),
     restrictive: Collection[int] = (),
@@ -76,7 +78,7 @@ def factor_table(
             cells.append(plain("+".join(owned) or "none"))
         for letter, score, promised in (("c", c, consistent), ("r", r, restrictive)):
             mark = len(factors) == 1 and factors[0] in promised
-            cells += [cell(score, GUARANTEED * mark), *(Text(number(score.get(x))) for x in extra)]
+            cells += [cell(score, mark), *(Text(number(score.get(x))) for x in extra)]
             marked |= mark and score["value"] is not None
             labelled.append((f"{letter}({label})", score))
         table.add_row(*cells)
@@ -84,7 +86,7 @@ def factor_table(
     return Group(table, *legend, *reasons(labelled))
 
 
-def metric_table(names: Sequence[str], result: Result) -> RenderableType:
+def metric_table(names: Sequence[str], result: EncoderScores) -> RenderableType:
     """Each metric beside what shuffled codes and the true factors would score."""
     rows = list(result["metrics"].items())
     if result["metrics"].get("ranking_accuracy", {}).get("value") is not None:
@@ -98,22 +100,30 @@ def metric_table(names: Sequence[str], result: Result) -> RenderableType:
     return Group(table, *reasons(rows))
 
 
-def leak_table(names: Sequence[str], result: Result, code_names: Sequence[str]) -> RenderableType:
+def leak_table(
+    names: Sequence[str], result: EncoderScores, code_names: Sequence[str]
+) -> RenderableType:
     """How much each unmatched code depends on each factor."""
     table = new_table("unmatched code", *names)
-    for leak in result["unmatched"]:
+    leaks = result["unmatched"]
+    if (hidden := len(leaks) - _MOST_LEAKS) > 0:
+        leaks = sorted(leaks, key=_strength, reverse=True)[:_MOST_LEAKS]
+    for leak in leaks:
         cells = [
             Text("") if share is None else Text(f"{share:.2f} / {bits:.2f}", _alarm(share, bits))
             for share, bits in zip(leak["explained_variance"], leak["information"], strict=True)
         ]
-        table.add_row(plain(code_names[leak["code"]] + " (constant)" * leak["constant"]), *cells)
+        name = code_names[leak["code"]]
+        table.add_row(plain(f"{name} (constant)" if leak["constant"] else name), *cells)
+    if hidden > 0:
+        table.add_row(f"{hidden:,} weaker ones, in --json")
     legend = (
         "share of the code's variance that the factor explains / share of the factor it reveals"
     )
     return Group(table, Text(legend, "dim"))
 
 
-def member_table(models: Sequence[Result], columns: Sequence[str]) -> RenderableType:
+def member_table(models: Sequence[Ranked], columns: Sequence[str]) -> RenderableType:
     """A row per model, and a column for each key in `columns` that holds a score."""
     table = new_table("", "model", *(name.replace("_", " ") for name in columns))
     for model in models:
@@ -122,13 +132,17 @@ def member_table(models: Sequence[Result], columns: Sequence[str]) -> Renderable
     return Group(table, *reasons((model["id"], model[columns[0]]) for model in models))
 
 
-def reasons(scores: Iterable[tuple[str, Result]]) -> list[Text]:
+def reasons(scores: Iterable[tuple[str, Score]]) -> list[Text]:
     """Why the undefined ones are, each reason said once."""
     by_reason: dict[str, list[str]] = {}
     for label, score in scores:
         if score["value"] is None:
             by_reason.setdefault(score["why"].rstrip("."), []).append(label)
     return [plain(f"{', '.join(labels)}: {why}.", "dim") for why, labels in by_reason.items()]
+
+
+def _strength(leak: Leak) -> float:
+    return max(share or 0 for share in (*leak["explained_variance"], *leak["information"]))
 
 
 def _alarm(*shares: float) -> str:

@@ -12,9 +12,10 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores.codes import Encode, as_codes, check_codes, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
+from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.encoder import score_dataset, score_lookups
 from weak_disentangle.scores.factors import Factors, factor_table
-from weak_disentangle.scores.protocol import Progress, Protocol, parse_metrics
+from weak_disentangle.scores.protocol import METRICS, Progress, Protocol, parse_metrics, silent
 from weak_disentangle.scores.score import EncoderScores
 from weak_disentangle.scores.truth import Truth
 from weak_disentangle.theory.supervision import FactorSet, parse_factor, parse_sets
@@ -24,9 +25,16 @@ MAX_NUMBERS = 200_000_000
 
 
 class NamedScores(EncoderScores):
+    """What the `Scores` of an encoder, of codes or of files hold."""
+
+    name: str | None
+    data: str | None
     factors: list[str]
     match: dict[str, list[int]]  # The codes of each factor.
+    image_size: NotRequired[int]
+    codes: NotRequired[list[str]]
     rows: NotRequired[int]
+    unlabelled: NotRequired[dict[str, int]]  # In how many rows a factor is unknown, if in any.
     grid: NotRequired[bool]
     binned: NotRequired[dict[str, list[float]]]  # The edges between a continuous factor's bins.
 
@@ -45,12 +53,15 @@ def score_codes(
     standardize: bool = Protocol.standardize,
     intervals: bool = Protocol.intervals,
     seed: int = Protocol.seed,
+    name: str | None = None,
+    data: str | None = None,
     progress: Progress | None = None,
-) -> NamedScores:
+    every_step: bool = False,
+) -> Scores:
     """Scores codes against the true factors of the same images.
 
     Args:
-      codes: (N, D) finite numbers.
+      codes: (N, D) finite numbers: an array or tensor, or a list of them by image or by batch.
       factors: (N, K) numbers or text, or a dictionary or data frame of columns. NaN, None and
         empty text mean unknown. Rows may repeat, or cover part of the grid.
       factor_names: by default the columns' own, or factor_0, factor_1, ...
@@ -63,7 +74,10 @@ def score_codes(
       standardize: give every code mean 0 and deviation 1 first.
       intervals: if False, run each standard metric once, with no interval, chance or ceiling.
       seed: of the metrics' draws.
+      name, data: of the encoder and the data set. `compare` takes results that agree in both for
+        seeds of one setting.
       progress: called with each metric's name as it starts.
+      every_step: call `progress` for each run and factor too, as in "mig, run 2 of 8".
 
     Returns:
       Strict JSON: `factors`, the `match` of codes to them, `consistency` and `restrictiveness` per
@@ -95,19 +109,16 @@ def score_codes(
         )
     protocol = dataclasses.replace(protocol, sets=_index_sets(sets, table.names))
     lookup = lookup_in(np.ascontiguousarray(codes))
-    found = score_lookups(
-        (lookup, lookup), Truth(table), align, protocol, progress, every_pair=True
-    )
-    kinds = zip(table.names, table.kinds, table.levels, strict=True)
-    binned = {
-        name: list(map(float, tops[:-1])) for name, kind, tops in kinds if kind == "continuous"
-    }
-    return {
-        **_named(table.names, found),
-        "rows": len(table),
-        "grid": table.is_grid,
-        "binned": binned,
-    }
+    tell = _filtered(progress, every_step)
+    found = score_lookups((lookup, lookup), Truth(table), align, protocol, tell, every_pair=True)
+    result = _named(found, table.names, name, data)
+    result.update({"rows": len(table), "grid": table.is_grid, "binned": {}, "unlabelled": {}})
+    for k, factor in enumerate(table.names):
+        if table.kinds[k] == "continuous":
+            result["binned"][factor] = list(map(float, table.levels[k][:-1]))
+        if unknown := len(table) - len(table.known((k,))):
+            result["unlabelled"][factor] = unknown
+    return Scores(result)
 
 
 def score_encoder(
@@ -127,8 +138,10 @@ def score_encoder(
     standardize: bool = Protocol.standardize,
     intervals: bool = Protocol.intervals,
     seed: int = Protocol.seed,
+    name: str | None = None,
     progress: Progress | None = None,
-) -> NamedScores:
+    every_step: bool = False,
+) -> Scores:
     """Scores an encoder from any framework on a data set. Other arguments are as in `score_codes`.
 
     Args:
@@ -166,8 +179,16 @@ def score_encoder(
         return np.concatenate([as_codes(function(x), len(x)) for x in batches])
 
     protocol = dataclasses.replace(protocol, sets=_index_sets(sets, data.factor_names))
-    found = score_dataset(encode, data, align, protocol, progress=progress)
-    return _named(data.factor_names, found)
+    found = score_dataset(encode, data, align, protocol, progress=_filtered(progress, every_step))
+    result = _named(found, data.factor_names, name, data.name)
+    result["image_size"] = data.images.shape[0]
+    return Scores(result)
+
+
+def _filtered(progress: Progress | None, every_step: bool) -> Progress:
+    if progress is None:
+        return silent
+    return lambda step: progress(step) if every_step or step in METRICS else None
 
 
 def _index_sets(sets: Sets, names: Sequence[str]) -> tuple[FactorSet, ...]:
@@ -179,7 +200,9 @@ def _index_sets(sets: Sets, names: Sequence[str]) -> tuple[FactorSet, ...]:
     )
 
 
-def _named(names: Sequence[str], result: EncoderScores) -> NamedScores:
-    owners = np.array(result["owners"])
-    match = {name: np.flatnonzero(owners == k).tolist() for k, name in enumerate(names)}
-    return {"factors": list(names), "match": match, **result}
+def _named(
+    scores: EncoderScores, factors: Sequence[str], name: str | None, data: str | None
+) -> NamedScores:
+    owners = np.array(scores["owners"])
+    match = {factor: np.flatnonzero(owners == k).tolist() for k, factor in enumerate(factors)}
+    return {"name": name, "data": data, "factors": list(factors), "match": match, **scores}

@@ -10,13 +10,22 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.groups import Groups, pair_rows
+from weak_disentangle.data.groups import Groups, group_rows, pair_rows
 from weak_disentangle.errors import UserError
-from weak_disentangle.scores.codes import Lookup, row_keys, varies
-from weak_disentangle.scores.protocol import Protocol
-from weak_disentangle.scores.score import FactorScores, Score, Undefined, margin, score, undefined
+from weak_disentangle.scores.codes import Lookup, as_array, check_codes, row_keys, varies
+from weak_disentangle.scores.protocol import Progress, Protocol, silent
+from weak_disentangle.scores.score import (
+    FactorScores,
+    Score,
+    SetScores,
+    Undefined,
+    margin,
+    score,
+    undefined,
+)
 from weak_disentangle.scores.truth import remember, true_codes
 from weak_disentangle.theory.supervision import FactorSet
 
@@ -27,6 +36,29 @@ CONSTANT = "the codes are constant, so the ratio is 0/0"
 NO_CODE = "no code belongs to the factors that it measures"
 
 Measure = Callable[[FactorSet], Score]  # From an index set to its score. May raise Undefined.
+
+
+def score_consistency(codes: ArrayLike, shared: ArrayLike, *, exact: bool = False) -> Score:
+    """Scores how well `codes` stay fixed among the outcomes that agree on `shared`.
+
+    With the codes and the factors of an index set I this is c(I). With all the others, it is r(I).
+
+    Args:
+      codes: (n, d) for each of n outcomes, the numbers that should stay fixed.
+      shared: (n, k) the factors or latents that are held fixed. Equal rows make a group.
+      exact: True if the outcomes are a whole distribution, all equally likely, so that one may be
+        drawn twice. False if they are a sample, such as pairs: then only distinct outcomes pair.
+
+    Returns:
+      A score: its `value`, the `low` and `high` ends of a 95% interval, `chance` and `ceiling`. If
+      the value is None, `why` gives the reason.
+    """
+    codes, shared = check_codes(codes), np.atleast_1d(as_array(shared))
+    if len(shared) != len(codes):
+        raise UserError(f"There are {len(codes):,} rows of codes and {len(shared):,} of `shared`.")
+    labels = np.unique(shared, axis=0, return_inverse=True)[1].reshape(-1, 1)
+    groups = group_rows(labels, (0,), distinct=not exact)
+    return attempt(lambda _: from_groups(codes[groups.rows], groups, 0 if exact else 1), ())
 
 
 def from_pairs(first: np.ndarray, second: np.ndarray) -> Score:
@@ -69,7 +101,7 @@ def from_groups(codes: np.ndarray, groups: Groups, itself: np.ndarray | int) -> 
         # A row is one end of its pairs and the other end of as many: it counts twice.
         return _one_minus_ratio(near, far, count, leverage=2)
     value = 1 - near.sum() / far.sum()
-    chance = (first.sum() - 1) / (len(codes) - 1)  # A redrawn factor may repeat its value.
+    chance = int(first.sum() - 1) / (len(codes) - 1)  # A redrawn factor may repeat its value.
     return {**score(value, value, value, chance=chance, ceiling=1), "exact": True}
 
 
@@ -178,15 +210,20 @@ def measures_on(table: FactorTable, consistency: Measure) -> tuple[Measure, Meas
     return lambda factors: consistency(varying(factors)), restrictiveness
 
 
-def tabulate(c: Measure, r: Measure, count: int, sets: Sequence[FactorSet]) -> FactorScores:
+def tabulate(
+    c: Measure, r: Measure, count: int, sets: Sequence[FactorSet], progress: Progress = silent
+) -> FactorScores:
     """Both scores for each of `count` factors and each of `sets`, null where undefined."""
+    every = [*((k,) for k in range(count)), *sets]
+    found: list[SetScores] = []
+    for factors in every:
+        progress(f"consistency and restrictiveness, {len(found) + 1} of {len(every)}")
+        both = attempt(c, factors), attempt(r, factors)
+        found.append(SetScores(factors=list(factors), consistency=both[0], restrictiveness=both[1]))
     return {
-        "consistency": [attempt(c, (k,)) for k in range(count)],
-        "restrictiveness": [attempt(r, (k,)) for k in range(count)],
-        "sets": [
-            {"factors": list(s), "consistency": attempt(c, s), "restrictiveness": attempt(r, s)}
-            for s in sets
-        ],
+        "consistency": [one["consistency"] for one in found[:count]],
+        "restrictiveness": [one["restrictiveness"] for one in found[:count]],
+        "sets": found[count:],
     }
 
 

@@ -14,7 +14,7 @@ from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardize
 from weak_disentangle.scores.consistency import Measure
 from weak_disentangle.scores.metrics.interventions import PRUNED_BELOW
 from weak_disentangle.scores.metrics.standard import SCALE_DEPENDENT, standard_metrics
-from weak_disentangle.scores.protocol import DEFAULT, RANKING, Progress, Protocol
+from weak_disentangle.scores.protocol import DEFAULT, RANKING, Progress, Protocol, silent
 from weak_disentangle.scores.score import EncoderScores, Score, Undefined
 from weak_disentangle.scores.truth import Part, Truth, remember, truth_of
 from weak_disentangle.theory.supervision import FactorSet
@@ -33,7 +33,7 @@ def score_dataset(
     draws = protocol.samples, protocol.seed
     truth = remember(dataset, (part, *draws), lambda: _sampled(truth_of(dataset, part), *draws))
     lookups = encodings(encode, dataset.inputs, protocol.seed)
-    return score_lookups(lookups, truth, owners, protocol, progress)
+    return score_lookups(lookups, truth, owners, protocol, progress or silent)
 
 
 def _sampled(truth: Truth, limit: int, seed: int) -> Truth:
@@ -55,7 +55,7 @@ def score_lookups(
     truth: Truth,
     alignment: Alignment,
     protocol: Protocol,
-    progress: Progress | None = None,
+    progress: Progress = silent,
     *,
     every_pair: bool = False,
 ) -> EncoderScores:
@@ -80,7 +80,7 @@ def score_lookups(
         larger = [s for each in truth.pairs.values() for s in reversed(each.sets()) if len(s) > 1]
         sets = tuple(dict.fromkeys([*sets, *larger]))
     result: EncoderScores = {
-        **consistency.tabulate(c, r, count, sets),
+        **consistency.tabulate(c, r, count, sets, progress),
         "metrics": standard_metrics(table, codes, protocol, progress),
         "owners": list(owners),
         "unmatched": align.leaks(probed, table.classes[probe], owners) if table.varying else [],

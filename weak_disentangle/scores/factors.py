@@ -1,20 +1,21 @@
 """Factors as users hold them in Python: an array, a list of rows, a dictionary or a data frame."""
 
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from weak_disentangle.data.factors import MAX_CLASSES, MAX_FACTORS, FactorTable
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.scores.codes import as_array
+from weak_disentangle.scores.codes import as_array, holds_arrays
 
 Factors = ArrayLike | Mapping[str, ArrayLike]
 
 
 def factor_table(factors: Factors, names: Sequence[str] | None, bins: int) -> FactorTable:
     """The table to score against, with continuous factors in bins."""
-    table = FactorTable.from_columns(_named_columns(factors, names), bins).binned(bins)
+    table = FactorTable.from_columns(named_columns(factors, names), bins).binned(bins)
     for k, (name, size) in enumerate(zip(table.names, table.sizes, strict=True)):
         rows = len(table.known((k,)))
         if table.kinds[k] == "text" and (size > MAX_CLASSES or 20 < size == rows):
@@ -29,10 +30,12 @@ def factor_table(factors: Factors, names: Sequence[str] | None, bins: int) -> Fa
     return table
 
 
-def _named_columns(factors: Factors, names: Sequence[str] | None) -> dict[str, np.ndarray]:
-    if isinstance(factors, Mapping) or hasattr(factors, "columns"):
-        keys = list(factors if isinstance(factors, Mapping) else factors.columns)
-        columns = [as_array(factors[key]) for key in keys]
+def named_columns(factors: Factors, names: Sequence[str] | None) -> dict[str, np.ndarray]:
+    if hasattr(factors, "columns"):  # A data frame, of any library.
+        frame = cast(Mapping[str, ArrayLike], factors)
+        keys, columns = list(factors.columns), [as_array(frame[key]) for key in factors.columns]
+    elif isinstance(factors, Mapping):
+        keys, columns = list(factors), [as_array(column) for column in factors.values()]
     elif (array := _rows(factors)).dtype.names:
         keys = list(array.dtype.names)
         columns = [array[key] for key in keys]
@@ -57,5 +60,6 @@ def _named_columns(factors: Factors, names: Sequence[str] | None) -> dict[str, n
 
 
 def _rows(factors: ArrayLike) -> np.ndarray:
-    # In a list of rows, NumPy would turn numbers into text if any cell were text.
-    return np.array(factors, object) if isinstance(factors, list | tuple) else as_array(factors)
+    if isinstance(factors, list | tuple) and not holds_arrays(factors):
+        return np.array(factors, object)  # Else numbers would turn into text if any cell were text.
+    return as_array(factors)

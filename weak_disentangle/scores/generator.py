@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import NoReturn, NotRequired
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,22 +12,17 @@ from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores import align, consistency
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes
+from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.metrics.information import discretize
 from weak_disentangle.scores.oracle import OracleQuality, predictor_of
-from weak_disentangle.scores.protocol import Protocol, ProtocolRecord
+from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import FactorScores, Score, Undefined
 from weak_disentangle.scores.truth import remember, truth_of
 from weak_disentangle.theory.supervision import FactorSet
 
 Generate = Callable[[np.ndarray], ArrayLike]  # (n, L) latents -> (n, H, W, C) images in [0, 1].
 _CEILING_SAMPLES = 2000
-
-
-class GeneratorScores(FactorScores):
-    owners: NotRequired[list[int]]  # The factor of each latent, or -1.
-    oracle: OracleQuality
-    protocol: ProtocolRecord
 
 
 def score_generator(
@@ -39,7 +34,7 @@ def score_generator(
     sets: Sequence[FactorSet] = (),
     samples: int = Protocol.samples,
     seed: int = Protocol.seed,
-) -> GeneratorScores:
+) -> Scores:
     """Scores whether holding z_I fixed holds the factors s_I of the generated image fixed.
 
     Args:
@@ -56,7 +51,8 @@ def score_generator(
       Strict JSON: `consistency` and `restrictiveness` per factor, `sets`, `owners`, `oracle` and
       `protocol`. Each ceiling is what the oracle scores on real images.
     """
-    record = Protocol(samples=samples, seed=seed).record()
+    protocol = Protocol(samples=samples, seed=seed)
+    heading = {"factors": list(dataset.factor_names), "protocol": protocol.record()}
     table, count = truth_of(dataset).table, len(dataset.factor_names)
     sets = consistency.check_sets(sets, count)
     given = align.given_owners(latent_owners, len(latent_owners), table)
@@ -69,7 +65,7 @@ def score_generator(
             raise Undefined(about["why"])
 
         result = consistency.tabulate(unscored, unscored, count, sets)
-        return {**result, "oracle": about, "protocol": record}
+        return Scores(**heading, **result, oracle=about)
 
     def factors_of(z: np.ndarray) -> np.ndarray:
         size = batch_size(dataset.images.shape)
@@ -98,7 +94,7 @@ def score_generator(
     for found, best in zip(_in_order(result), _in_order(real), strict=False):
         if found["value"] is not None:
             found["ceiling"] = best["value"]
-    return {**result, "owners": list(owners), "oracle": about.copy(), "protocol": record}
+    return Scores(**heading, **result, owners=list(owners), oracle=about.copy())
 
 
 def _read(oracle: Encode, generate: Generate, z: np.ndarray, dataset: Dataset) -> np.ndarray:

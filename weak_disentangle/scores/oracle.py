@@ -168,6 +168,7 @@ def _train(
     steps = max(len(order) // _BATCH, 400)
     layers = nn.Dense(_HIDDEN), nn.relu, nn.Dense(_HIDDEN), nn.relu, nn.Dense(sum(sizes))
     network = nn.Sequential(layers)
+    predict = jax.jit(network.apply)
     rate = optax.linear_schedule(_RATE, 0, steps)
     optimizer = optax.chain(
         optax.add_decayed_weights(1e-4),
@@ -176,7 +177,7 @@ def _train(
     )
 
     def loss(weights: optax.Params, x: jax.Array, labels: jax.Array) -> jax.Array:
-        logits = jax.numpy.split(network.apply(weights, x), np.cumsum(sizes)[:-1], axis=1)
+        logits = jax.numpy.split(predict(weights, x), np.cumsum(sizes)[:-1], axis=1)
         each = map(optax.softmax_cross_entropy_with_integer_labels, logits, labels.clip(0).T)
         return jax.numpy.stack(list(each), axis=1).sum(where=labels != UNKNOWN) / len(x)
 
@@ -186,11 +187,10 @@ def _train(
         return optax.apply_updates(weights, updates), state
 
     # An accelerator's memory is for the model being scored, unless JAX may use nothing else.
-    backend = "cpu" if "cpu" in (jax.config.jax_platforms or "cpu") else None
+    backend = "cpu" if "cpu" in (jax.config.values["jax_platforms"] or "cpu") else None
     with jax.default_device(device := jax.local_devices(backend=backend)[0]):
         weights = jax.jit(network.init)(jax.random.key(0), features[:1])
         weights, state = jax.device_put((weights, optimizer.init(weights)), device)
     for batch in np.resize(order, (steps, len(order) // steps)):
         weights, state = step(weights, state, features[batch], factors[batch])
-    predict = jax.jit(network.apply)
     return lambda x: np.asarray(predict(weights, x))

@@ -82,6 +82,10 @@ class Protocol:
 DEFAULT = Protocol()
 
 
+def silent(_: str) -> None:
+    """The `Progress` that tells nobody."""
+
+
 def differences(records: Sequence[ProtocolRecord]) -> dict[str, list[object]]:
     """Each setting that makes scores under `records` incomparable, with the values that it takes.
 

@@ -91,6 +91,7 @@ def proportion(value: float, count: int) -> tuple[float, float]:
 
 def average(scores: Sequence[Score]) -> Score:
     """The mean of defined scores. Averaging their bounds is safe however they are correlated."""
-    columns = ([one.get(key) for one in scores] for key in score(None))
-    value, low, high, chance, ceiling = (None if None in x else np.mean(x) for x in columns)  # type: ignore[arg-type]
+    numbers = [[x["value"], x["low"], x["high"], x["chance"], x["ceiling"]] for x in scores]
+    means = np.mean(np.array(numbers, float), axis=0)  # NaN where any is None.
+    value, low, high, chance, ceiling = (None if np.isnan(x) else x for x in means)
     return score(value, low, high, chance=chance, ceiling=ceiling)

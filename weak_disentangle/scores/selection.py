@@ -45,9 +45,10 @@ class Selection(TypedDict):
 
 def merit(scores: EncoderScores) -> Merit:
     """`score` is the mean of those measured among mean c, mean r and 2 × ranking accuracy - 1."""
-    c = _mean([*scores["consistency"], *(s["consistency"] for s in scores["sets"])], "share")
-    r = [*scores["restrictiveness"], *(s["restrictiveness"] for s in scores["sets"])]
-    r, accuracy = _mean(r, "change"), _mean(scores.get("ranking_accuracy", []), "rank")
+    sets = scores["sets"]
+    c = _mean([*scores["consistency"], *(s["consistency"] for s in sets)], "share")
+    r = _mean([*scores["restrictiveness"], *(s["restrictiveness"] for s in sets)], "change")
+    accuracy = _mean(scores.get("ranking_accuracy", []), "rank")
     parts = [part for part in (c, r) if part["value"] is not None]
     if accuracy["value"] is not None:
         bounds = 2 * np.array([accuracy["value"], accuracy["low"], accuracy["high"]]) - 1

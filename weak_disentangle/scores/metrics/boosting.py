@@ -7,7 +7,7 @@ no substitute: they bin the codes and weight splits by the Hessian, which moves 
 
 import concurrent.futures
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import joblib
 import numba
@@ -17,7 +17,6 @@ from weak_disentangle.scores.metrics.classifiers import merge_repeats
 
 ROUNDS, DEPTH, RATE = 100, 3, 0.1
 _NODES = 2 ** (DEPTH + 1)  # Numbered as a heap: the root is 1, and node i has 2i and 2i + 1.
-F = TypeVar("F", bound=Callable)
 
 
 class Fit(NamedTuple):
@@ -64,7 +63,7 @@ def _set_residual(residual: np.ndarray, logits: np.ndarray, labels: np.ndarray) 
     residual[labels, np.arange(len(labels))] += 1
 
 
-def _compiled(function: F) -> F:
+def _compiled(function: Callable) -> Callable:
     try:
         return numba.njit(nogil=True, error_model="numpy", cache=True)(function)
     except RuntimeError:  # Nowhere to keep the machine code.

@@ -20,7 +20,7 @@ def explicitness(sampler: Sampler) -> dict[str, float]:
     train, test = sampler.split()
     standardize = standardizer(train.codes)
     means = []
-    for known, wanted in zip(train.factors.T, test.factors.T, strict=True):
+    for known, wanted in sampler.by_factor(zip(train.factors.T, test.factors.T, strict=True)):
         codes, labels, counts = merge_repeats(standardize(train.codes), known)
         model = fit_logistic(codes, labels, counts)
         chances = model.predict_proba(standardize(test.codes))
@@ -39,7 +39,7 @@ def sap(sampler: Sampler) -> dict[str, float]:
 
     train, test = sampler.split()
     accuracy = np.zeros((train.codes.shape[1], train.factors.shape[1]))
-    for k, known in enumerate(train.factors.T):
+    for k, known in sampler.by_factor(enumerate(train.factors.T)):
         codes, labels, counts = merge_repeats(train.codes, known)
         values, sizes = np.unique(known, return_counts=True)
         balanced = dict(zip(values, len(known) / (len(values) * sizes), strict=True))

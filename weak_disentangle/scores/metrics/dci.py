@@ -11,7 +11,8 @@ def dci(sampler: Sampler) -> dict[str, float | Undefined]:
     from weak_disentangle.scores.metrics.boosting import boost  # Numba is slow to import.
 
     train, test = sampler.split()
-    fits = [boost(train.codes, labels, test.codes, sampler.rng) for labels in train.factors.T]
+    each = sampler.by_factor(train.factors.T)
+    fits = [boost(train.codes, labels, test.codes, sampler.rng) for labels in each]
     importance = np.stack([fit.importance for fit in fits], axis=1)  # (D, K)
     predicted = np.stack([fit.predicted for fit in fits], axis=1)
     return {

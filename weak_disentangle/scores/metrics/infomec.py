@@ -29,6 +29,7 @@ def info_mc(sampler: Sampler) -> dict[str, float | Undefined]:
     if (counted := active & discrete).any():
         information[counted] = mutual_information(levels[:, counted], factors)
     for d in np.flatnonzero(active & ~discrete):
+        sampler.progress(f"code {d + 1} of {codes.shape[1]}")
         z = standardizer(codes[:, [d]])(codes[:, [d]])[:, 0]
         z += 1e-10 * sampler.rng.standard_normal(len(z))  # Breaks ties.
         information[d] = [neighbour_information(z, s) for s in factors.T]
@@ -48,7 +49,7 @@ def info_e(sampler: Sampler) -> dict[str, float]:
     else:
         features = standardizer(codes)(codes)
     removed = []
-    for column in factors.T:
+    for column in sampler.by_factor(factors.T):
         _, labels, sizes = np.unique(column, return_inverse=True, return_counts=True)
         balanced = len(labels) / (len(sizes) * sizes[labels])
         chances = fit_logistic(features, labels, balanced, c=np.inf).predict_proba(features)

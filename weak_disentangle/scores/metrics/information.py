@@ -37,11 +37,11 @@ def top_gap(matrix: np.ndarray) -> np.ndarray:
 
 def discretize(codes: np.ndarray) -> np.ndarray:
     """(n, D) -> the index of each code's equal-width bin. The maximum joins the last bin."""
-    columns = [
+    bins = [
         np.searchsorted(np.linspace(z.min(), z.max(), BINS + 1)[1:-1], z, side="right")
-        for z in codes.T
+        for z in map(np.ascontiguousarray, codes.T)
     ]
-    return np.stack(columns, axis=1)
+    return np.array(bins).T  # So that each code's column is contiguous.
 
 
 def mutual_information(classes: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -23,7 +23,9 @@ def beta_vae(sampler: Sampler) -> dict[str, float]:
     def differences(groups: Groups, count: int) -> np.ndarray:
         position = sampler.rng.integers(len(groups.rows), size=(BATCH, count))
         bits = sampler.rng.integers(2**31, size=(BATCH, count), dtype=np.int32)
-        first, second = pair_rows(groups, position, bits, distinct=not sampler.table.is_grid)
+        first, second = map(
+            np.asarray, pair_rows(groups, position, bits, not sampler.table.is_grid)
+        )
         return np.abs(sampler.codes(first) - sampler.codes(second)).mean(axis=0, dtype=np.float64)
 
     features, labels = _examples(sampler, sampler.train_points, differences)
@@ -42,7 +44,7 @@ def factor_vae(sampler: Sampler) -> dict[str, float]:
     def stillest(groups: Groups, count: int) -> np.ndarray:
         position = sampler.rng.integers(len(groups.rows), size=count)
         bits = sampler.rng.integers(2**31, size=(BATCH, count), dtype=np.int32)
-        codes = sampler.codes(pair_rows(groups, position, bits, distinct=False)[1])
+        codes = sampler.codes(np.asarray(pair_rows(groups, position, bits, distinct=False)[1]))
         local = (codes - codes[0]).var(axis=0, ddof=1)  # (count, D)
         return np.argmin(local[:, kept] / variance[kept], axis=1)
 
@@ -61,7 +63,7 @@ def irs(sampler: Sampler) -> dict[str, float]:
     reach = np.abs(codes - codes.mean(axis=0)).max(axis=0)
     strays = [
         np.mean([_stray(codes[column == value]) for value in np.unique(column)], axis=0)
-        for column in discretize(factors).T
+        for column in sampler.by_factor(discretize(factors).T)
     ]
     return {"irs": float(np.average(1 - np.min(strays, axis=0) / reach, weights=reach))}
 
@@ -81,7 +83,7 @@ def _examples(
     step = max(_NUMBERS // (BATCH * sampler.codes(np.arange(1)).shape[1]), 1)
     features = [
         describe(sampler.groups(k), min(step, total - start))
-        for k, total in enumerate(counts)
+        for k, total in sampler.by_factor(enumerate(counts))
         for start in range(0, total, step)
     ]
     return np.concatenate(features), np.repeat(np.arange(factors), counts)

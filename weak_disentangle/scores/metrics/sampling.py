@@ -1,7 +1,8 @@
 """How the standard metrics draw their points: disentanglement_lib's protocol, on any table."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.data.groups import Groups
 from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup
+from weak_disentangle.scores.protocol import Progress
 from weak_disentangle.scores.score import Undefined
 from weak_disentangle.scores.truth import remember
 
+T = TypeVar("T")
 _RARE = 0.02  # Values missing from a split may hold this share of the rows, at most.
 _MOST_LOGITS = 50_000_000  # Points times classes, in one classifier.
 
@@ -30,6 +33,13 @@ class Sampler:
     rng: np.random.Generator
     train_points: int
     test_points: int
+    progress: Progress
+
+    def by_factor(self, items: Iterable[T]) -> Iterator[T]:
+        """One item for each factor, with word of how far the work has come."""
+        for k, item in enumerate(items, 1):
+            self.progress(f"factor {k} of {len(self.table.names)}")
+            yield item
 
     def at(self, indices: np.ndarray) -> Points:
         return Points(self.codes(indices).astype(np.float64), self.table.classes[indices])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -12,8 +13,15 @@ from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.metrics import classifiers, dci, infomec, information, interventions
 from weak_disentangle.scores.metrics.sampling import Sampler
-from weak_disentangle.scores.protocol import DCI, METRICS, RANKING, Progress, Protocol  # noqa: F401
-from weak_disentangle.scores.score import Score, Undefined, margin, score, undefined
+from weak_disentangle.scores.protocol import (
+    DCI,
+    METRICS,
+    QUICK_METRICS,
+    RANKING,
+    Progress,
+    Protocol,
+)
+from weak_disentangle.scores.score import Score, Undefined, margin, proportion, score, undefined
 from weak_disentangle.scores.truth import remember, true_codes
 
 Values = Mapping[str, float | Undefined]
@@ -41,11 +49,13 @@ _FAMILIES = (
     _Family(infomec.info_e, ("infoe",), 3),
 )
 SCALE_DEPENDENT = ("beta_vae", "factor_vae", "sap")
+_ACCURACIES = ("beta_vae", "factor_vae", "dci_informativeness")
 FEW_POINTS = 1000
+MANY_CODES = 2048  # Beyond this the metrics that fit a model run only if they are named.
 
 
 def standard_metrics(
-    table: FactorTable, codes: Lookup, protocol: Protocol, progress: Progress | None
+    table: FactorTable, codes: Lookup, protocol: Protocol, progress: Progress
 ) -> dict[str, Score]:
     """The chosen metrics that need factor labels. One that is undefined stops no other."""
     names = [name for name in protocol.metrics if name != RANKING]
@@ -55,24 +65,34 @@ def standard_metrics(
         return {name: undefined(why) for name in names}
     _warn_if_small(table.complete, protocol)
     found: dict[str, Score] = {}
+    width = codes(table.rows[:1]).shape[1]
     for family in _FAMILIES:
-        if set(family.names) & set(names):
-            if progress:
-                progress(family.names[0])
-            found.update(_score_family(family, table.complete, codes, protocol))
+        if (
+            width > MANY_CODES
+            and protocol.metrics == METRICS
+            and family.names[0] not in QUICK_METRICS
+        ):
+            why = f"it may take hours on {width:,} codes, so it runs only if asked for by name"
+            found |= {name: undefined(why) for name in family.names}
+        elif set(family.names) & set(names):
+            progress(family.names[0])
+            found |= _score_family(family, table.complete, codes, protocol, progress)
     return {name: found[name] for name in names}
 
 
 def _score_family(
-    family: _Family, table: FactorTable, codes: Lookup, protocol: Protocol
+    family: _Family, table: FactorTable, codes: Lookup, protocol: Protocol, progress: Progress
 ) -> dict[str, Score]:
     sizes = protocol.train_points, protocol.test_points
+    started, planned = itertools.count(1), family.repeats + 2 if protocol.intervals else 1
 
     def run(lookup: Lookup, repeat: int = 0) -> Values:
+        progress(step := f"{family.names[0]}, run {next(started)} of {planned}")
         # Every family starts from the same stream, so that they share the images they encode.
         rng = np.random.default_rng([protocol.seed, 1, repeat])
+        sampler = Sampler(table, lookup, rng, *sizes, lambda text: progress(f"{step}, {text}"))
         try:
-            return family.compute(Sampler(table, lookup, rng, *sizes))
+            return family.compute(sampler)
         except Undefined as why:
             return dict.fromkeys(family.names, Undefined(str(why)))
 
@@ -81,28 +101,32 @@ def _score_family(
 
     runs = [run(by_index(table.rows))]
     if not protocol.intervals or all(isinstance(x, Undefined) for x in runs[0].values()):
-        return {name: _summarise([value]) for name, value in runs[0].items()}
+        return {
+            name: undefined(x) if isinstance(x, Undefined) else score(x)
+            for name, x in runs[0].items()
+        }
     runs += [run(by_index(table.rows), repeat) for repeat in range(1, family.repeats)]
     shuffle = functools.partial(np.random.default_rng(0).permutation, table.rows)
     chance = run(by_index(remember(table, "shuffled", shuffle)))
     key = ("ceiling", family.names, *sizes, protocol.seed)
     ceiling = remember(table, key, lambda: run(lookup_in(true_codes(table))))
-    return {
-        name: _summarise([values[name] for values in runs], chance[name], ceiling[name])
-        for name in family.names
-    }
+    return {name: _summarise(name, runs, (chance, ceiling), protocol) for name in family.names}
 
 
-def _summarise(runs: Sequence[float | Undefined], *baselines: float | Undefined) -> Score:
-    for value in runs:
-        if isinstance(value, Undefined):
-            return undefined(value)
-    values = np.array(runs)
-    if not baselines:
-        return score(values[0])
+def _summarise(
+    name: str, runs: Sequence[Values], baselines: tuple[Values, Values], protocol: Protocol
+) -> Score:
+    for run in runs:
+        if isinstance(run[name], Undefined):
+            return undefined(run[name])
+    values = np.array([run[name] for run in runs])
     mean, half = values.mean(), margin(values)
-    chance, ceiling = (None if isinstance(x, Undefined) else x for x in baselines)
     low, high = max(mean - half, min(mean, 0)), min(mean + half, max(mean, 1))
+    if name in _ACCURACIES:  # A few runs may agree by accident, and their trials are still finite.
+        trials = proportion(mean, len(runs) * protocol.test_points)
+        low, high = min(low, trials[0]), max(high, trials[1])
+    marks = (baseline[name] for baseline in baselines)
+    chance, ceiling = (None if isinstance(x, Undefined) else x for x in marks)
     return score(mean, low, high, chance=chance, ceiling=ceiling)
 
 
