@@ -12,7 +12,7 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.run import study
 from weak_disentangle.run.batches import iterate
 from weak_disentangle.run.folder import RunFolder
-from weak_disentangle.run.identity import default_workdir
+from weak_disentangle.run.identity import locate
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.saved import Run
 from weak_disentangle.run.training import Training
@@ -115,8 +115,7 @@ def run_training(
     owns_process: bool = False,
 ) -> Run:
     """`train`, with what only a command may ask for."""
-    job = Job.prepare(config)
-    folder = RunFolder(workdir or default_workdir(name, job))
+    job, folder = locate(config, name, workdir)
     Training(job, folder, name, cluster, quiet, owns_process).run()
     return Run(folder, loaded=(job.dataset, job.inputs))
 

@@ -14,11 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", default="codes.csv", help="the CSV to write (%(default)s)")
     add("--uncertainty", action="store_true", help="add each code's standard deviation (probe)")
+    add("--skip_missing", action="store_true", help="leave out files that cannot be read")
     add("--discrete", action="store_true", help="write the codes' discrete form (direct)")
 
 
 def run(args: argparse.Namespace) -> None:
     model = options.load_model(args)
-    chosen = {name: getattr(args, name) for name in ("discrete", "uncertainty", "overwrite")}
+    chosen = {
+        name: getattr(args, name)
+        for name in ("discrete", "uncertainty", "skip_missing", "overwrite")
+    }
     images = model.write_codes(args.images, args.out, **chosen)
     print(f"Wrote {args.out}: {count(images, 'image')}, encoded by {model.id}.")

@@ -47,8 +47,10 @@ class Feed:
 
     @property
     def shared(self) -> Shared:
-        stored = None if self.streams else np.asarray(self.dataset.inputs.stored)
-        return Shared(self.pools, stored, self._inputs)
+        # Flat, or a TPU would pad each small axis in a copy of the whole array.
+        stored = np.asarray(self.dataset.inputs.stored)
+        flat = None if self.streams else stored.reshape(len(stored), -1)
+        return Shared(self.pools, flat, self._inputs)
 
     def shared_on(self, layout: Layout) -> Shared:
         if layout.devices not in self._placed:

@@ -24,7 +24,7 @@ class Shared(NamedTuple):
     """What every member reads."""
 
     pools: Pools
-    stored: Any  # (M, H, W, P) uint8, or None if images stream from the host.
+    stored: chex.Array | None  # (M, H * W * P), or None if images stream from the host.
     inputs: dict[str, Any]
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from weak_disentangle import files
-from weak_disentangle.data.io.images import ImagesOrPath
+from weak_disentangle.data.io.images import ImagesLike
 from weak_disentangle.errors import UserError, warn
 
 if TYPE_CHECKING:
@@ -15,10 +15,11 @@ if TYPE_CHECKING:
 
 def write_codes(
     model: "Model",
-    images: ImagesOrPath,
+    images: ImagesLike,
     out: str | os.PathLike[str],
     discrete: bool,
     uncertainty: bool,
+    skip_missing: bool,
     overwrite: bool,
 ) -> int:
     """Writes the CSV, and returns how many images it has."""
@@ -30,7 +31,7 @@ def write_codes(
         header += [f"{name}_sd" for name in model.code_names]
     for function in functions:
         model.require(function)
-    names, batches = model.prepare(images)
+    names, batches = model.prepare(images, skip_missing)
     codes = np.concatenate([np.hstack([model.apply(f, x) for f in functions]) for x in batches])
     if not np.isfinite(codes).all():
         raise UserError(f"{model.id} diverged: its codes are not finite. Choose another --member.")

@@ -5,7 +5,11 @@ import importlib.metadata
 import platform
 from pathlib import Path
 
+from etils import epath
+from ml_collections import ConfigDict
+
 from weak_disentangle import __version__, files
+from weak_disentangle.data import load
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
@@ -146,7 +150,33 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
     files.write_json(folder.path / "config.json", nest(job.config))
 
 
-def default_workdir(name: str, job: Job) -> Path:
+def locate(config: ConfigDict, name: str, workdir: epath.PathLike | None) -> tuple[Job, RunFolder]:
+    """The job, and its folder. An earlier release's run goes on reading files as that one did."""
+    if workdir:
+        folder = RunFolder(workdir)
+        rules = folder.read()["data"].get("rules", 1) if folder.exists() else load.RULES
+        return Job.prepare(config, rules), folder
+    for rules in _older_rules(config.data):
+        with contextlib.suppress(UserError):
+            job = Job.prepare(config, rules)
+            if (folder := RunFolder(_default_workdir(name, job))).exists():
+                return job, folder
+    job = Job.prepare(config)
+    return job, RunFolder(_default_workdir(name, job))
+
+
+def _older_rules(source: str | None) -> set[int]:
+    """Those of the runs under runs/ that read the files at `source`."""
+    found = set()
+    for path in Path("runs").glob("*/run.json") if source else ():
+        with contextlib.suppress(UserError):
+            data = RunFolder(path.parent).read()["data"]
+            if data["sources"]["data"] == str(load.local(str(source))):
+                found.add(data.get("rules", 1))
+    return found - {load.RULES}
+
+
+def _default_workdir(name: str, job: Job) -> Path:
     """runs/NAME-DIGEST. The digest covers what `check` compares, less defaults."""
     data, changed, swept = job.data_record, changed_fields(job.config), _swept(job)
     content = data["fingerprint"] if job.stepped else data["sources"]  # A refit stays in place.

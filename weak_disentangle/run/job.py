@@ -22,7 +22,8 @@ from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
 
 _SOURCES = ("data", "data_dir", "labels", "backbone", "features")
-_DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit")
+_PHOTOGRAPH = 96  # Pixels a side. The benchmarks' images are smaller.
+_DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit", "skip_missing")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,14 +32,15 @@ class Job:
     dataset: Dataset
     inputs: Inputs
     members: list[Member]
+    rules: int  # By which the files were read. A run keeps those that it began with.
 
     @classmethod
-    def prepare(cls, config: ConfigDict) -> "Job":
+    def prepare(cls, config: ConfigDict, rules: int = load.RULES) -> "Job":
         given = flatten(config)
         fields = resolve(given)
         if facts := published_facts(fields):
             list_members(given, facts)  # A mistyped factor should not wait for a download.
-        dataset, inputs = load_data(fields)
+        dataset, inputs = load_data(fields, rules)
         facts = DataFacts.of(dataset)
         members = list_members(given, facts, hooks.on_device(inputs))
         if dataset.held_out is None and any(member.fields["keep"] == "best" for member in members):
@@ -47,7 +49,9 @@ class Job:
         solved = all(member.method.solve for member in members)
         if not solved and not is_sweep_of_factors(fields, facts.factor_names):
             fields |= describe(read_supervision(fields, facts), facts)
-        return cls(_in_use(fields, members), dataset, inputs, members)
+        if not solved:
+            _suggest_photos(dataset)
+        return cls(_in_use(fields, members), dataset, inputs, members, rules)
 
     @property
     def stepped(self) -> list[Member]:
@@ -82,6 +86,7 @@ class Job:
             "image_shape": list(dataset.images.shape),
             "nuisance": dataset.nuisance_latents > 0,
             "preprocessing": dataset.preprocessing,
+            "rules": self.rules,
             "features": dataset.features and dict(dataset.features.recipe),
             "domain": hooks.domain_record(self.inputs),
         }
@@ -89,6 +94,20 @@ class Job:
     def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
         data_bytes = sum(array.nbytes for array in jax.tree.leaves(self.feed.shared))
         return cut(group, self.config, data_bytes, self.feed.streams)
+
+
+def _suggest_photos(dataset: Dataset) -> None:
+    if different := dataset.judgements.get("different"):
+        warn(
+            f"{len(different):,} rows say `different`, which only the config `photos` learns from."
+        )
+    if dataset.stored_sizes and dataset.factor_names and not dataset.features:
+        (width, height), side = dataset.stored_sizes[1], dataset.images.shape[0]
+        if min(width, height) >= max(_PHOTOGRAPH, 2 * side):
+            warn(
+                f"Images of about {width}x{height} are shrunk to {side}x{side} here. If they are "
+                "photographs, --config=photos learns far more from the same file."
+            )
 
 
 def _in_use(fields: Fields, members: list[Member]) -> Fields:
@@ -111,13 +130,13 @@ def cut(
     return schedule.cut(group, devices, lanes or 1)
 
 
-def load_data(fields: Fields) -> tuple[Dataset, Inputs]:
+def load_data(fields: Fields, rules: int) -> tuple[Dataset, Inputs]:
     options = {name: fields[name] for name in _DATA_OPTIONS}
-    dataset = load.load_dataset(fields["data"], fields["image_size"], **options)
+    dataset = load.load_dataset(fields["data"], fields["image_size"], rules=rules, **options)
     if fields["backbone"] or fields["features"]:
         runtime.configure()  # A backbone is compiled too.
         dataset = features.attach(dataset, fields["backbone"], fields["features"])
-    return dataset, hooks.load_inputs(fields, dataset)
+    return dataset, hooks.load_inputs(fields | {"rules": rules}, dataset)
 
 
 def published_facts(fields: Fields) -> DataFacts | None:

@@ -10,8 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
+from PIL import Image
 
-from weak_disentangle.data.io.images import ImagesOrPath, prepare_batches
+from weak_disentangle.data.io.images import ImagesLike, prepare_batches
+from weak_disentangle.data.io.pixels import Recipe
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape, Values
 from weak_disentangle.engine.program import state_template
@@ -110,7 +112,7 @@ class Model:
         """Whether it finds all of an image's latents, and so can reconstruct and edit it."""
         return self.learner.infer is not None
 
-    def encode(self, images: ImagesOrPath, *, discrete: bool = False) -> np.ndarray:
+    def encode(self, images: ImagesLike, *, discrete: bool = False) -> np.ndarray:
         """The codes of some images.
 
         Args:
@@ -124,7 +126,7 @@ class Model:
         """
         return self._apply_to_images("classify" if discrete else "encode", images)
 
-    def uncertainty(self, images: ImagesOrPath) -> np.ndarray:
+    def uncertainty(self, images: ImagesLike) -> np.ndarray:
         """How sure a `probe` is of its codes.
 
         Args:
@@ -137,11 +139,12 @@ class Model:
 
     def write_codes(
         self,
-        images: ImagesOrPath,
+        images: ImagesLike,
         out: str | os.PathLike[str],
         *,
         discrete: bool = False,
         uncertainty: bool = False,
+        skip_missing: bool = False,
         overwrite: bool = False,
     ) -> int:
         """Writes a CSV with each image's name and codes.
@@ -150,14 +153,17 @@ class Model:
           images, discrete: as `encode` takes them.
           out: the file to write.
           uncertainty: add a column NAME_sd for each code, with its standard deviation.
+          skip_missing: leave out unreadable files with a warning, in the place of an error.
           overwrite: replace `out`, even if it is something other than earlier codes.
 
         Returns:
           The number of images.
         """
-        return encoding.write_codes(self, images, out, discrete, uncertainty, overwrite)
+        return encoding.write_codes(
+            self, images, out, discrete, uncertainty, skip_missing, overwrite
+        )
 
-    def infer(self, images: ImagesOrPath) -> np.ndarray:
+    def infer(self, images: ImagesLike) -> np.ndarray:
         """The latents from which `generate` would draw some images, nuisance included.
 
         Args:
@@ -168,7 +174,7 @@ class Model:
         """
         return self._apply_to_images("infer", images)
 
-    def reconstruct(self, images: ImagesOrPath) -> np.ndarray:
+    def reconstruct(self, images: ImagesLike) -> np.ndarray:
         """Some images as the generator draws them from their own latents.
 
         Args:
@@ -193,7 +199,7 @@ class Model:
             raise UserError(f"z has the shape {z.shape}, and this model takes (n, {latents}).")
         return self.apply("generate", z)
 
-    def translate(self, images: ImagesOrPath, *, reverse: bool = False) -> np.ndarray:
+    def translate(self, images: ImagesLike, *, reverse: bool = False) -> np.ndarray:
         """Carries images between the two domains of a `cyclegan` run.
 
         Args:
@@ -225,13 +231,17 @@ class Model:
             raise UserError(f"{self.id}'s codes are not matched to factors yet. Run `evaluate`.")
         return self.matched + self.latent_owners[len(self.matched) :]
 
-    def prepare(self, images: ImagesOrPath) -> tuple[list[str], Iterable[np.ndarray]]:
+    def prepare(
+        self, images: ImagesLike, skip_missing: bool = False
+    ) -> tuple[list[str], Iterable[np.ndarray]]:
         """The images' names, and batches of what the encoder reads."""
         if self.extractor is None:
-            return as_in_training(images, self.data["preprocessing"], self.data["image_shape"])
+            return as_in_training(
+                images, self.data["preprocessing"], self.data["image_shape"], skip_missing
+            )
         if isinstance(images, np.ndarray) and images.shape[1:] == self.member.task.image_shape:
             return list(map(str, range(len(images)))), [images]  # Features already.
-        names, values = self.extractor.extract(images)
+        names, values = self.extractor.extract(images, skip_missing=skip_missing)
         return names, [values[:, None, None]]
 
     @functools.cached_property
@@ -262,7 +272,7 @@ class Model:
         """Forgets the weights: a sweep's would not all fit in memory."""
         self.loaded = self._settled = None
 
-    def _apply_to_images(self, function: str, images: ImagesOrPath) -> np.ndarray:
+    def _apply_to_images(self, function: str, images: ImagesLike) -> np.ndarray:
         self.require(function)
         return np.concatenate([self.apply(function, x) for x in self.prepare(images)[1]])
 
@@ -294,16 +304,17 @@ def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, State] | Non
 
 
 def as_in_training(
-    images: ImagesOrPath, preprocessing: dict, shape: list[int]
+    images: ImagesLike, preprocessing: Recipe, shape: list[int], skip_missing: bool = False
 ) -> tuple[list[str], Iterable[np.ndarray]]:
     """Names, and batches of floats in [0, 1] that are made by a recorded recipe."""
-    if not isinstance(images, str | os.PathLike):
+    first = images[0] if isinstance(images, list | tuple) and images else images
+    if not isinstance(first, str | os.PathLike | Image.Image):
         images = np.asarray(images)
         images = images[None] if list(images.shape) == list(shape) else images
         floats = list(images.shape[1:]) == list(shape) and images.dtype.kind == "f"
         if floats and images.min(initial=0) >= 0 and images.max(initial=0) <= 1:
             return list(map(str, range(len(images)))), [images]
-    names, batches = prepare_batches(images, preprocessing, shape)
+    names, batches = prepare_batches(images, preprocessing, shape, skip_missing=skip_missing)
     return names, (batch / np.float32(255) for batch in _regrouped(batches))
 
 

@@ -70,7 +70,7 @@ class Run:
         for name in hooks_of(get_method(fields["method"])).sources:
             moved += f" If {name} has, use --moved={name}=PATH."
         try:
-            dataset, inputs = load_data(fields)
+            dataset, inputs = load_data(fields, self._data.get("rules", 1))
         except UserError as error:
             raise UserError(f"{error} {moved}") from None
         if self._data["fingerprint"] not in (content_of(dataset, inputs, v) for v in (False, True)):

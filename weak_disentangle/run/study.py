@@ -28,7 +28,9 @@ def plan(
         if facts := published_facts(fields):
             list_members(given, facts)
         else:
-            load.peek(source, **{k: fields[k] for k in ("data_dir", "labels", "factors")})
+            load.peek(
+                source, **{k: fields[k] for k in ("data_dir", "labels", "factors", "skip_missing")}
+            )
     # Without the sweep's values or the data sets, so that both can grow.
     fields = resolve(flatten(config))
     mark = digest([fields["preset"], changed_fields(fields) | {"sweep": None}], 8)

@@ -13,14 +13,14 @@ from PIL import Image
 
 from weak_disentangle import files
 from weak_disentangle.data.io import imagefiles
-from weak_disentangle.data.io.images import ImagesOrPath
+from weak_disentangle.data.io.images import ImagesLike
 from weak_disentangle.data.text import fold
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run.model import Model, as_in_training
 
 
 def translate(
-    model: Model, images: ImagesOrPath, reverse: bool
+    model: Model, images: ImagesLike, reverse: bool
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """The images' names, and batches of their translations. A translation's pixels are codes."""
     if not (domain := model.data.get("domain")):

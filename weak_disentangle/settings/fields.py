@@ -42,6 +42,7 @@ _FIELDS: Fields = {
     "features": str,
     "held_out": float,
     "fit": "crop",
+    "skip_missing": False,
     "image_size": int,
     "method": _UnsetText("gan"),
     "steps": int,
@@ -136,7 +137,7 @@ PRESETS: dict[str, Fields] = {
 # None of these changes what a step computes.
 _OPERATIONAL = frozenset(
     {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
-    | {"hardware.members_per_device", "hardware.stream", "backbone", "features"}
+    | {"hardware.members_per_device", "hardware.stream", "backbone", "features", "skip_missing"}
 )
 # The same for every member of a run.
 _RUN_WIDE = {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}

@@ -28,7 +28,8 @@ def load_inputs(dataset: Dataset, config: Config) -> Inputs:
     try:
         if samples.holds_vectors(source):
             return _vectors(samples.read_samples(source), config.held_out)
-        options = {name: getattr(config, name) for name in ("data_dir", "held_out", "fit")}
+        shared = "data_dir", "held_out", "fit", "skip_missing", "rules"
+        options = {name: getattr(config, name) for name in shared}
         return _images(load.load_dataset(source, config.image_size, **options))
     except UserError as error:
         raise UserError(f"In joint.prior: {error}") from None
