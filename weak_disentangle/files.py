@@ -16,6 +16,7 @@ from typing import Any
 import platformdirs
 from etils import epath
 
+from weak_disentangle import storage
 from weak_disentangle.errors import UserError
 
 
@@ -29,12 +30,13 @@ def is_remote(path: epath.PathLike) -> bool:
     return "://" in str(path)
 
 
+@storage.retried
 def write_bytes(path: epath.PathLike, content: bytes, *, durable: bool = False) -> None:
     """Replaces `path`, local or gs://, in one step, making its folder if need be.
 
     A `durable` write has reached the disk when this returns, and outlives a power cut.
     """
-    target = epath.Path(path)
+    target = storage.path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(target):
         target.write_bytes(content)  # An object appears whole or not at all.
@@ -62,7 +64,7 @@ def check_output(path: epath.PathLike, command: str, overwrite: bool = False) ->
 
     The content cannot tell: a table of codes looks just like a user's table of labels.
     """
-    target = epath.Path(path)
+    target = storage.path(path)
     if target.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
     if overwrite or not target.exists():
@@ -95,9 +97,10 @@ def write_json(path: epath.PathLike, value: Any) -> None:
     write_bytes(path, (to_json(value) + "\n").encode())
 
 
+@storage.retried
 def read_json(path: epath.PathLike) -> Any:
     try:
-        return json.loads(epath.Path(path).read_bytes())
+        return json.loads(storage.path(path).read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is damaged: it is not valid JSON ({error}).") from None
 

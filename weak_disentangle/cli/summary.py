@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.cli import tables
 from weak_disentangle.methods.probe.record import Verdict
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
@@ -128,7 +128,7 @@ def _sweep_table(models: list[MemberScores]) -> Table:
 
 
 def _where(models: list[MemberScores], workdir: str) -> Iterator[str]:
-    root = epath.Path(workdir)
+    root = storage.path(workdir)
     yield f"Scores:   {root / 'scores.json'}"
     folder = root / "members" / (models[0]["id"] if len(models) == 1 else "*")
     sound = next((model for model in models if model["status"] == "finished"), None)

@@ -54,9 +54,12 @@ class Feed:
 
     def shared_on(self, layout: Layout) -> Shared:
         if layout.devices not in self._placed:
-            self._placed.clear()  # One copy of the data at a time.
+            self.forget()  # One copy of the data at a time.
             self._placed[layout.devices] = layout.replicate(self.shared)
         return self._placed[layout.devices]
+
+    def forget(self) -> None:
+        self._placed.clear()
 
     def lane(self, member: Member) -> Lane:
         return Lane(member.values, self._plans[member.supervision])

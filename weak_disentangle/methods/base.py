@@ -88,12 +88,3 @@ class Method:
     # Finishes a saved state for use, on the host. Every function but `step` then takes the result.
     settle: Callable[[Task, Config, State], State] | None = None
     nuisance_latents: int | None = None  # For data with nuisance, in the place of the data's own.
-
-
-def __getattr__(name: str) -> Any:
-    """`Network` and `style_of` have moved."""
-    if name not in ("Network", "style_of"):
-        raise AttributeError(name)
-    from weak_disentangle.methods import network
-
-    return getattr(network, name)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from etils import epath
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.errors import UserError
 from weak_disentangle.report.records import DataRecord, MemberRecord, RunRecord
 
@@ -16,7 +16,9 @@ class RunFolder:
     def __init__(self, path: epath.PathLike) -> None:
         self.name = str(path)  # As the user wrote it.
         # Orbax takes absolute paths only.
-        self.path = epath.Path(path if files.is_remote(path) else Path(path).expanduser().resolve())
+        self.path = storage.path(
+            path if files.is_remote(path) else Path(path).expanduser().resolve()
+        )
 
     def member(self, id: str) -> epath.Path:
         return self.path / "members" / id

@@ -241,7 +241,7 @@ class Model:
             )
         if isinstance(images, np.ndarray) and images.shape[1:] == self.member.task.image_shape:
             return list(map(str, range(len(images)))), [images]  # Features already.
-        names, values = self.extractor.extract(images, skip_missing=skip_missing)
+        names, values = self.extractor.extract(images)
         return names, [values[:, None, None]]
 
     @functools.cached_property

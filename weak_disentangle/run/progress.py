@@ -30,8 +30,8 @@ class Progress:
         self._bar.set_postfix_str(activity, refresh=sys.stderr.isatty())
 
     def advance(self, member_steps: int, seconds: float) -> None:
-        self._left -= member_steps
         self._steps, self._seconds = self._steps + member_steps, self._seconds + seconds
+        member_steps = self._take(member_steps)
         pace = self._seconds / max(self._steps, 1)
         text = f"{tqdm.format_interval(self._left * pace)} left, {1000 * pace:.3g} ms a model-step"
         self._bar.update(member_steps)
@@ -40,8 +40,13 @@ class Progress:
         self._bar.set_postfix_str(text if self._calls > 2 else "", refresh=self._calls == 3)
 
     def skip(self, member_steps: int) -> None:
-        self._left -= member_steps
-        self._bar.total -= member_steps
+        self._bar.total -= self._take(member_steps)
+
+    def _take(self, member_steps: int) -> int:
+        """No more than are left: steps that a failed device lost are counted twice."""
+        taken = min(member_steps, self._left)
+        self._left -= taken
+        return taken
 
     def close(self) -> None:
         if self._steps:

@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 import jax
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.engine import hosts, interrupts, memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import Curves
@@ -34,8 +34,9 @@ class Training:
     quiet: bool = False
     owns_process: bool = False  # A command may die of a signal; a notebook's kernel may not.
     _fallen: set[str] = dataclasses.field(default_factory=set)
-    _pulse: hosts.Pulse | None = None
+    _heartbeat: hosts.Heartbeat | None = None
 
+    @storage.outages()
     def run(self) -> None:
         identity.check(self.folder, self.job)
         runtime.configure(cpu_devices=max(map(len, schedule.group(self.job.members).values())))
@@ -56,8 +57,8 @@ class Training:
                 for group in schedule.group(mine).values():
                     if any(member.id in reached for member in group):
                         self._train_group(group, reached)
-            if self._pulse and host == 0:
-                self._pulse.wait_for_others()
+            if self._heartbeat and host == 0:
+                self._heartbeat.wait_for_others()
             if host == 0:
                 results.publish(self.folder)
 
@@ -92,8 +93,8 @@ class Training:
             identity.check(self.folder, job)  # Is it the same data here?
             if self.cluster or files.is_remote(self.folder.path):
                 timeout = (self.cluster or hosts.Cluster()).timeout
-                self._pulse = hosts.Pulse(self.folder.path, host, host_count, timeout)
-                stack.enter_context(self._pulse.beating())
+                self._heartbeat = hosts.Heartbeat(self.folder.path, host, host_count, timeout)
+                stack.enter_context(self._heartbeat.beating())
             yield host, host_count
 
     def _record(self) -> None:
@@ -155,6 +156,7 @@ class Training:
             for cohort in schedule.resume(whole, reached, self.steps, every):
                 self._train_cohort(program, cohort)
 
+    @storage.retried  # After a device's passing error, it starts again from the checkpoints.
     def _train_cohort(self, program: Program, cohort: schedule.Cohort) -> None:
         trainees = [self._enrol(member) for member in cohort.members]
         config, feed = self.job.config, self.job.feed
@@ -175,6 +177,7 @@ class Training:
             return
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
+                feed.forget()  # The device may have lost the data too.
                 raise
         if cohort.layout.lanes == 1:
             raise UserError(
@@ -206,7 +209,7 @@ class Training:
         self._progress.advance(member_steps, seconds)
 
     def halted(self) -> Exception | None:
-        return self._pulse.lost if self._pulse else None
+        return self._heartbeat.lost if self._heartbeat else None
 
     def saved(self, trainees: list[Trainee]) -> None:
         for trainee in trainees:

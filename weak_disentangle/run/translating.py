@@ -11,7 +11,7 @@ import numpy as np
 from etils import epath
 from PIL import Image
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.data.io import imagefiles
 from weak_disentangle.data.io.images import ImagesLike
 from weak_disentangle.data.text import fold
@@ -48,7 +48,7 @@ def write_translations(model: Model, images: str, out: str, reverse: bool, overw
 
 def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) -> list[epath.Path]:
     """A file in the folder `out` for each of `names`, which are found at the path `images`."""
-    folder = epath.Path(out if files.is_remote(out) else os.path.expanduser(out))
+    folder = storage.path(out if files.is_remote(out) else os.path.expanduser(out))
     is_file = not folder.is_dir() and (folder.exists() or imagefiles.is_image(folder.name))
     if is_file and not files.is_remote(folder):
         raise UserError(f"--out takes a folder, and {out} names a file.")
