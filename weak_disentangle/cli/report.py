@@ -1,8 +1,9 @@
 """Turns a run, finished or not, into WORKDIR/report.html: one page that opens offline.
 
-It says which guarantees were reached, and draws those of the paper's figures that the results
-support. They are also saved in WORKDIR/figures/, as PNG and PDF with their numbers as CSV.
-It needs neither the data nor an accelerator.
+On your own judgements, it says what was learned, and shows your images by their codes and the
+judgements that may be mistakes. On a benchmark, it says which guarantees were reached, and draws
+those of the paper's figures that the results support. Figures are also saved in WORKDIR/figures/,
+as PNG and PDF with their numbers as CSV. It needs neither the data nor an accelerator.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from weak_disentangle.run.reporting import report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_run(parser, needs_data=False)
+    options.add_run(parser)
     text = "the member to show in full (default: the best, as chosen without labels)"
     parser.add_argument("--member", metavar="ID", help=text)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from weak_disentangle.report import comparisons, guarantees, paper, single_factor
 from weak_disentangle.report.records import PROPERTIES
-from weak_disentangle.report.study import GRID, SINGLE, Study, defined, setting
+from weak_disentangle.report.study import GRID, SINGLE, Study, defined, is_own, setting
 
 Finding = tuple[str, str, str]  # What, ours, the paper's.
 
@@ -14,7 +14,11 @@ Finding = tuple[str, str, str]  # What, ours, the paper's.
 def setup(study: Study) -> list[tuple[str, str, str, bool]]:
     """What, ours, the paper's, and whether they differ. Empty if the paper has no bearing."""
     data, entries = study.record["data"], study.entries
-    if not study.names or all(entry.fields["method"] == "joint_matching" for entry in entries):
+    if (
+        is_own(data)
+        or not study.names
+        or all(entry.fields["method"] == "joint_matching" for entry in entries)
+    ):
         return []
     only_shapes = any(entry.single and entry.single[0] in SINGLE for entry in entries)
     theirs = paper.DATA[:1] if only_shapes else paper.DATA

@@ -8,7 +8,15 @@ from collections.abc import Mapping
 from etils import epath
 
 from weak_disentangle import files
-from weak_disentangle.report import comparisons, curves, drawing, page, single_factor, traversals
+from weak_disentangle.report import (
+    comparisons,
+    curves,
+    drawing,
+    learning,
+    page,
+    single_factor,
+    traversals,
+)
 from weak_disentangle.report.drawing import Figure
 from weak_disentangle.report.study import Study
 
@@ -27,6 +35,8 @@ def write_report(
         "curves": [curves.figure(series[member], member)] if series[member] else [],
         "chosen": [traversals.figure(chosen.traversals, member)] if chosen.traversals else [],
     }
+    if study.judged:
+        sections["learning"] = learning.figures(study, chosen.entry, chosen.verdict, series[member])
     drawn = {name: list(map(drawing.render, found)) for name, found in sections.items()}
     contents: dict[str, bytes] = {}
     for rendered in itertools.chain(*drawn.values()):
@@ -48,7 +58,8 @@ def figures(study: Study) -> tuple[list[Figure], int]:
     variants = [
         (label, found)
         for label, part in study.variants().items()
-        if (found := [*single_factor.figures(part), *comparisons.figures(part)])
+        if not study.judged
+        and (found := [*single_factor.figures(part), *comparisons.figures(part)])
     ]
     supported = []
     for n, (label, found) in enumerate(variants[:MOST_VARIANTS], 1):

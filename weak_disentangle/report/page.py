@@ -12,7 +12,9 @@ from PIL import Image
 from scipy import special
 
 from weak_disentangle import __version__
-from weak_disentangle.report import beside, guarantees, pictures, traversals
+from weak_disentangle.methods.probe.record import Verdict
+from weak_disentangle.report import beside, guarantees, learning, pictures, traversals
+from weak_disentangle.report.album import Album
 from weak_disentangle.report.drawing import DPI, Rendered
 from weak_disentangle.report.records import Setting, title_of
 from weak_disentangle.report.study import Entry, Study, setting
@@ -32,6 +34,21 @@ class Chosen:
     pictures: Mapping[str, bytes]  # The PNG files of its folder.
     traversals: Sequence[traversals.Traversal]
     notes: Sequence[str]  # What could not be shown, and why.
+    album: Album | None = None
+    missing: Sequence[str] = ()  # What the page lacks of the user's images, and why.
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """That of a user's own judgements. For a run of the first release it is in the album."""
+        return self.entry.scores.get("verdict") or (self.album["verdict"] if self.album else None)
+
+
+def headline(study: Study, chosen: Chosen) -> str:
+    if not study.judged:
+        return guarantees.tally(study).headline
+    if chosen.verdict:
+        return chosen.verdict["summary"]
+    return learning.brief_verdict(study, chosen.entry)[0]
 
 
 def render(
@@ -53,6 +70,7 @@ def render(
     style, script = (environment.get_template(f"page.{x}").render() for x in ("css", "js"))
     environment.filters |= {"number": number, "metric": title_of, "status": _status}
     environment.filters |= {"uri": data_uri, "plot": _plot, "photograph": _photograph}
+    environment.filters["percent"] = "{:.0%}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     room = _SLIDER_BYTES // max(1, len(chosen.traversals))
     grids = [(name, pictures.mosaic(pictures.to_rgb(x))) for name, x in chosen.traversals]
@@ -61,7 +79,9 @@ def render(
         version=__version__,
         study=study,
         statuses=Counter(map(_status, study.entries)),
-        tally=guarantees.tally(study),
+        headline=headline(study, chosen),
+        tally=None if study.judged else guarantees.tally(study),
+        brief=learning.brief_verdict(study, chosen.entry)[1] if study.judged else [],
         setup=beside.setup(study),
         findings=beside.findings(study),
         figures=figures,
@@ -100,12 +120,16 @@ def _columns(study: Study) -> dict[str, Column]:
         count, of = sum(bool(check["reached"]) for check in entry.checks), len(entry.checks)
         return (f"{count} of {of}", count / of) if of else ("", None)
 
-    columns: dict[str, Column] = {"step": lambda entry: (f"{entry.step:,}", entry.step)}
+    columns: dict[str, Column] = {}
+    if not all(entry.solved for entry in study.entries):
+        columns["step"] = lambda entry: (f"{entry.step:,}", entry.step)
     if any(entry.checks for entry in study.entries):
         columns["guarantees"] = reached
     for kind in study.measurable:
         columns[f"mean {kind[0]}"] = partial(score, partial(study.mean, kind=kind))
     columns |= {name: partial(score, partial(Entry.metric, name=name)) for name in study.metrics}
+    for name in dict.fromkeys(x for entry in study.sound for x in entry.discrete):
+        columns[f"{name}, discrete"] = partial(score, lambda entry, x=name: entry.discrete.get(x))
     if study.names:
         columns["supervision"] = lambda entry: (entry.supervision.describe(study.names), None)
     return columns | {name: partial(field, name) for name in ("seed", *study.varying)}

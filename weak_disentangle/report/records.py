@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from weak_disentangle.scores.score import Score
+from weak_disentangle.methods.probe.record import Verdict
+from weak_disentangle.scores.score import EncoderScores, Score
 
 Setting = str | int | float | bool | None  # The value of a config field.
 Property = Literal["consistency", "restrictiveness"]
@@ -48,6 +49,7 @@ class RunRecord(TypedDict):
     data: DataRecord
     versions: list[dict[str, str]]
     members: list[MemberRecord]
+    plugins: NotRequired[dict[str, dict[str, str]]]  # By method: its file and checksum.
 
 
 class Check(TypedDict):
@@ -80,6 +82,11 @@ class MemberScores(TypedDict):
     ranking_accuracy: NotRequired[list[Score]]
     owners: NotRequired[list[int]]
     generator: NotRequired[dict[str, list[Score]]]
+    discrete: NotRequired[EncoderScores]  # Of the codes' discrete form.
+    verdict: NotRequired[Verdict]  # On a user's own judgements.
+    reached: NotRequired[int]  # The step trained to, if the scored weights are earlier ones.
+    complete: NotRequired[bool]  # It was fitted at once, or stopped early.
+    fell: NotRequired[dict[str, float]]  # Held-out scores: "best" at "best_step", and "last".
 
 
 class RunScores(TypedDict):

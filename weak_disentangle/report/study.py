@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import itertools
 import json
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from weak_disentangle.report import records
+from weak_disentangle.report import paper, records
 from weak_disentangle.report.records import PROPERTIES, Check, MemberScores, Property, Setting
 from weak_disentangle.theory.supervision import KINDS, Supervision
 
@@ -55,6 +56,12 @@ class Entry:
         return describe(self.fields, settings)
 
     @property
+    def discrete(self) -> dict[str, float]:
+        """The metrics of its codes' discrete form, if they have one."""
+        metrics = self.scores["discrete"]["metrics"] if "discrete" in self.scores else {}
+        return {name: x["value"] for name, x in metrics.items() if x["value"] is not None}
+
+    @property
     def checks(self) -> list[Check]:
         return self.scores["guarantees"]["checks"] if self.scores["guarantees"] else []
 
@@ -62,6 +69,11 @@ class Entry:
     def sound(self) -> bool:
         """Whether it has been scored, and has not diverged."""
         return self.status != "diverged" and self.step > 0
+
+    @property
+    def solved(self) -> bool:
+        """Whether it was fitted at once, so that steps mean nothing for it."""
+        return self.scores.get("complete", False) and "reached" not in self.scores
 
     @functools.cached_property
     def single(self) -> tuple[str, int] | None:
@@ -114,6 +126,10 @@ class Study:
     def names(self) -> list[str]:
         return self.record["data"]["factor_names"]
 
+    @property
+    def judged(self) -> bool:
+        return is_judged(self.record["data"], self.record["members"][0]["task"]["oracle"])
+
     @functools.cached_property
     def sound(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.sound]
@@ -157,6 +173,21 @@ class Study:
 
     def supervised(self, kind: str, factor: int) -> list[Entry]:
         return [entry for entry in self.sound if entry.single == (kind, factor)]
+
+
+def is_own(data: records.DataRecord) -> bool:
+    """Whether the data is the user's: given by its path, and none of the paper's benchmarks."""
+    return os.path.isabs(data["sources"]["data"] or "") and data["name"] not in paper.DATA
+
+
+def is_judged(data: records.DataRecord, oracle: bool) -> bool:
+    """Whether it comes with the user's lists of pairs or labels.
+
+    An array with every factor of every image is trained as a benchmark is, on endless pairs.
+    """
+    source = (data["sources"]["data"] or "").lower()
+    listed = not oracle or source.endswith((".csv", ".tsv", ".txt", ".tab"))
+    return is_own(data) and bool(data["factor_names"]) and listed
 
 
 def describe(fields: Mapping[str, Setting], settings: Sequence[str]) -> str:

@@ -1,9 +1,11 @@
 """A member's pictures, saved when its training ends, and the report that is made from a run."""
 
 import concurrent.futures
+import contextlib
 import io
 import itertools
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from etils import epath
@@ -15,19 +17,25 @@ from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.methods.hooks import Inputs, hooks_of
+from weak_disentangle.methods.probe import verdict
 from weak_disentangle.methods.registry import METHODS
-from weak_disentangle.report import build, curves, guarantees, pictures, traversals
+from weak_disentangle.report import album, build, curves, page, pictures, traversals
 from weak_disentangle.report.choice import choose
-from weak_disentangle.report.page import Chosen
 from weak_disentangle.report.records import PROPERTIES, Check, RunRecord, RunScores
-from weak_disentangle.report.study import Entry, Study
+from weak_disentangle.report.study import Entry, Study, is_judged, is_own
 from weak_disentangle.run import scoring
 from weak_disentangle.run.model import Model
+from weak_disentangle.run.results import Result
 
 if TYPE_CHECKING:
     from weak_disentangle.run.saved import Run
 
 MOST_PICTURE_BYTES = 3_000_000
+_ROWS_AT_ONCE = 2048
+_NO_ALBUM = (
+    "This member saved none of your images, and its data or its weights could not be read. If the "
+    "data has moved, run the report again with --data."
+)
 
 
 class Report(NamedTuple):
@@ -40,9 +48,14 @@ class Report(NamedTuple):
 def report(run: "Run", member: str | None = None) -> Report:
     """As `Run.report`."""
     folder, record, scores = run.folder, run.folder.read(), run.scores
-    _add_predictions(record, scores)
     study = Study.of(record, scores)
+    if study.judged:  # The theorem is about endless exact supervision, which these lists are not.
+        for model in scores["models"]:
+            model["guarantees"] = None
+    else:
+        _add_predictions(record, scores)
     entry, why = choose(study, member, files.read_derived(folder.path / "selection.json"))
+    images, missing = _album(run, entry) if is_own(record["data"]) and entry.sound else (None, [])
     frames, notes = _traversals(run, entry)
     saved, unshown = _pictures(folder.member(entry.id), skip="traversals.png" if frames else "")
     if entry.status == "running" and not saved:
@@ -51,10 +64,81 @@ def report(run: "Run", member: str | None = None) -> Report:
         ids = [one.id for one in (*study.entries, *study.repeats)]
         found = pool.map(lambda name: curves.series(read_curves(folder.member(name))), ids)
         series = dict(zip(ids, found, strict=True))
-    chosen = Chosen(entry, why, saved, frames, notes + unshown)
+    chosen = page.Chosen(entry, why, saved, frames, notes + unshown, images, missing)
     figures = build.write_report(folder.path, study, chosen, series)
-    headline = guarantees.tally(study).headline
+    headline = page.headline(study, chosen)
     return Report(epath.Path(folder.name) / "report.html", headline, entry.id, figures)
+
+
+def conclude(
+    model: Model, dataset: Dataset, inputs: Inputs, scores: Result, folder: epath.Path
+) -> Result:
+    """Saves a finished member's pictures. Returns the verdict, if a user's judgements give one."""
+    save_pictures(model, dataset, inputs, folder)
+    if not is_own(model.data) or hooks_of(model.method).show:
+        return {}
+    made = _make_album(model, dataset, scores)
+    files.write_json(folder / "album.json", made)
+    return {"verdict": made["verdict"]} if made["verdict"] else {}
+
+
+def _make_album(model: Model, dataset: Dataset, scores: Mapping[str, Any]) -> album.Album:
+    owners, found = scores.get("owners") or model.owners, scores.get("verdict")
+    rows, among = album.candidates(dataset)
+    if not found and is_judged(model.data, dataset.is_oracle):
+        everything = _codes(model, dataset, np.arange(dataset.images.count))
+        found, codes = verdict.of_codes(dataset, everything, owners), everything[rows]
+    else:
+        codes = _codes(model, dataset, rows)
+    categories = {x["name"] for x in (found["factors"] if found else ()) if x["kind"] == "category"}
+    arrangements = []
+    for k, name in enumerate(dataset.factor_names[: album.MOST_FACTORS]):
+        own = codes[:, np.equal(owners, k)]
+        if own.shape[1] == 1 and name not in categories:
+            arrangements.append(album.in_order(name, own[:, 0], rows))
+        elif own.size:
+            arrangements.append(album.in_groups(name, own, rows))
+    if not dataset.factor_names:
+        each = zip(model.code_names[: album.MOST_FACTORS], codes.T, strict=False)
+        arrangements = [album.in_order(name, code, rows) for name, code in each]
+    return album.Album(
+        format=album.FORMAT,
+        step=model.step,
+        fingerprint=model.data["fingerprint"],
+        among=among,
+        arrangements=arrangements,
+        verdict=found,
+        images=album.thumbnails(dataset, arrangements, found),
+    )
+
+
+def _codes(model: Model, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
+    return np.concatenate([model.apply("encode", dataset.inputs.read(part)) for part in parts])
+
+
+def _album(run: "Run", entry: Entry) -> tuple[album.Album | None, list[str]]:
+    """The saved album, or a new one if the data is at hand, and what the page should say of it."""
+    path, notes = run.folder.member(entry.id) / "album.json", []
+    saved = files.read_derived(path)
+    expected = {"format": album.FORMAT, "step": entry.step}
+    expected["fingerprint"] = run.record["data"]["fingerprint"]
+    if len(run.factor_names) > album.MOST_FACTORS:
+        notes.append(f"Only the first {album.MOST_FACTORS} factors are shown with images.")
+    if isinstance(saved, dict) and all(saved.get(key) == x for key, x in expected.items()):
+        return cast(album.Album, saved), notes
+    try:
+        model = run.model(entry.id)
+        if hooks_of(model.method).show:
+            return None, []
+        made = _make_album(model, run.dataset, entry.scores)
+    except (UserError, OSError) as error:
+        warn(f"The report has none of your images. {error}")
+        return None, [_NO_ALBUM]
+    if entry.status == "finished":
+        with contextlib.suppress(OSError):  # It can be made again.
+            files.write_json(path, made)
+    return made, notes
 
 
 def save_pictures(model: Model, dataset: Dataset, inputs: Inputs, folder: epath.Path) -> None:

@@ -109,13 +109,15 @@ function showCurves(member) {
 
 const members = document.querySelector("#members table");
 const menu = document.querySelector("#training select");
-sortable(members);
+if (members) sortable(members);
 all(".slider").forEach(slider);
-menu.addEventListener("change", () => showCurves(menu.value));
-members.addEventListener("click", ({ target }) => {
-  if (target.matches("a")) showCurves((menu.value = target.textContent));
-});
-showCurves(menu.value);
+if (menu) { // A member that was fitted at once has no training to show.
+  menu.addEventListener("change", () => showCurves(menu.value));
+  members.addEventListener("click", ({ target }) => {
+    if (target.matches("a")) showCurves((menu.value = target.textContent));
+  });
+  showCurves(menu.value);
+}
 if (matchMedia("(prefers-reduced-motion: reduce)").matches) {
   document.getElementById("animation")?.removeAttribute("open");
 }
