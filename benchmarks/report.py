@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.report import synthetic
 from weak_disentangle import files
 from weak_disentangle.report import pictures
-from weak_disentangle.scores.metrics.standard import METRICS
+from weak_disentangle.scores.protocol import METRICS
 
 
 def write_study(folder: Path) -> tuple[int, str]:

@@ -11,18 +11,7 @@ from weak_disentangle.cli.main import main
 NAMES = ["<script>alert(1)<\\script>", "$\\cost{$ in \"quotes\" & 'more'", "@{{ 7 * 7 }}<!--"]
 TITLE = "<img src=x onerror=alert(2)> $'\""
 LOSS = "</script><script>alert(3)</script>"
-_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 _ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    if not (path := next(found, None)):
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=_FLAGS)
 
 
 @pytest.fixture(scope="module")

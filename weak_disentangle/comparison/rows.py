@@ -13,7 +13,7 @@ from weak_disentangle.report.records import PROPERTIES, Setting
 from weak_disentangle.report.study import defined, describe, group
 from weak_disentangle.scores import protocol
 
-_MEANS = (*PROPERTIES, *(f"{form}_{x}" for form in ("discrete", "generator") for x in PROPERTIES))
+_MEANS = (*PROPERTIES, *(f"generator_{kind}" for kind in PROPERTIES))
 
 
 class Row(TypedDict):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from etils import epath
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.comparison import markup
 from weak_disentangle.comparison.estimates import FEWEST_SEEDS, Estimate
 from weak_disentangle.comparison.markup import Text
@@ -68,7 +68,7 @@ class Comparison:
         Returns:
           Their paths.
         """
-        paths = [epath.Path(folder).expanduser() / name for name in FILES]
+        paths = [storage.path(folder).expanduser() / name for name in FILES]
         for path in paths:
             files.check_output(path, "compare", overwrite)
         texts = self.to_markdown().encode(), self.to_latex().encode(), self._csv()

@@ -31,7 +31,7 @@ class Trial:
     swept: frozenset[str] = frozenset()
     seed: int | None = None  # An outside encoder's is unknown.
     data_path: str | None = None
-    version: str = ""  # Of the data and the plugin: what no field tells apart.
+    version: str = ""  # The data's fingerprint.
 
 
 def of_run(source: str, study: Study) -> Iterator[Trial]:
@@ -46,7 +46,14 @@ def of_run(source: str, study: Study) -> Iterator[Trial]:
         )
     for entry in study.entries:
         result, supervision = entry.scores, entry.supervision.describe(study.names)
+        plugin = study.record.get("plugins", {}).get(result["method"], {})
         fields = run_wide | known[result["method"]] | entry.fields
+        if plugin:  # Two versions of it are two methods.
+            fields["plugin"] = plugin["sha256"][:8]
+        if entry.solved:
+            fields["steps"] = None
+        if data.get("features"):  # The encoder reads those, and not the small images.
+            fields["image_size"] = None
         yield Trial(
             source,
             data["name"],

@@ -71,14 +71,17 @@ def in_order(name: str, code: np.ndarray, rows: np.ndarray) -> Arrangement:
 
 
 def in_groups(name: str, codes: np.ndarray, rows: np.ndarray) -> Arrangement:
-    """`codes` are (n, D). A column holds the images nearest to one of k-means' centres."""
+    """`codes` are (n, D). A column is the image nearest a k-means centre, and its neighbours."""
     count = min(COLUMNS, len(np.unique(codes, axis=0)), max(1, len(rows) // ROWS))
-    with warnings.catch_warnings(action="ignore"):  # Of an empty cluster, which is skipped.
-        centres, labels = vq.kmeans2(codes.astype(float), count, minit="++", seed=0)
-    distance = np.linalg.norm(codes - centres[labels], axis=1)
-    groups = [np.flatnonzero(labels == k) for k in np.argsort(centres[:, 0]) if k in labels]
-    columns = [rows[x[np.argsort(distance[x], kind="stable")[:ROWS]]].tolist() for x in groups]
-    headings = [f"{len(x):,} like these" for x in groups]
+    with warnings.catch_warnings(action="ignore"):  # Of an empty cluster, whose centre will do.
+        centres, _ = vq.kmeans2(codes.astype(float), count, minit="++", seed=0)
+    free, columns = np.arange(len(rows)), []
+    for centre in centres[np.argsort(centres[:, 0])]:
+        first = free[np.linalg.norm(codes[free] - centre, axis=1).argmin()]
+        group = free[np.linalg.norm(codes[free] - codes[first], axis=1).argsort()[:ROWS]]
+        columns.append(rows[group].tolist())
+        free = np.setdiff1d(free, group)
+    headings = [f"group {n}" for n in range(1, count + 1)]
     return Arrangement(name=name, ordered=False, columns=columns, headings=headings)
 
 

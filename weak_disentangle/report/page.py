@@ -128,8 +128,6 @@ def _columns(study: Study) -> dict[str, Column]:
     for kind in study.measurable:
         columns[f"mean {kind[0]}"] = partial(score, partial(study.mean, kind=kind))
     columns |= {name: partial(score, partial(Entry.metric, name=name)) for name in study.metrics}
-    for name in dict.fromkeys(x for entry in study.sound for x in entry.discrete):
-        columns[f"{name}, discrete"] = partial(score, lambda entry, x=name: entry.discrete.get(x))
     if study.names:
         columns["supervision"] = lambda entry: (entry.supervision.describe(study.names), None)
     return columns | {name: partial(field, name) for name in ("seed", *study.varying)}

@@ -11,12 +11,6 @@ ROWS, COLUMNS = 3, 12
 _CELL, _GAP, _TITLE = 64, 2, 28  # Pixels.
 
 
-def traversal(generate, latents, i):  # type: ignore[no-untyped-def]
-    from weak_disentangle.report.traversals import traverse
-
-    return list(traverse(generate, [""] * latents, COLUMNS))[i].images
-
-
 def sheet(blocks: Sequence[tuple[str, np.ndarray]]) -> bytes:
     """A PNG of titled blocks, one under another, each (rows, columns, H, W, C) in [0, 1]."""
     tiles = [_tile(block) for _, block in blocks]

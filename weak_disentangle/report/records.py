@@ -2,8 +2,11 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from weak_disentangle.data.dataset import Json
+from weak_disentangle.data.io.pixels import Recipe
 from weak_disentangle.methods.probe.record import Verdict
-from weak_disentangle.scores.score import EncoderScores, Score
+from weak_disentangle.scores.protocol import ProtocolRecord
+from weak_disentangle.scores.score import Score, SetScores
 
 Setting = str | int | float | bool | None  # The value of a config field.
 Property = Literal["consistency", "restrictiveness"]
@@ -23,15 +26,24 @@ _TITLES = {
 }
 
 
-class DataRecord(TypedDict):
+class Domain(TypedDict):
+    """How the images of one domain are prepared."""
+
+    image_shape: list[int]
+    preprocessing: Recipe
+
+
+class DataRecord(Domain):
     name: str
     fingerprint: str
     sources: dict[str, str | None]  # By config field: a data set's name, or an absolute path.
     factor_names: list[str]
     sizes: list[int]
     images: int
-    image_shape: list[int]
     nuisance: bool
+    domain: NotRequired[Domain | None]  # The second one, of a `cyclegan` run.
+    features: NotRequired[dict[str, Json] | None]  # Their recipe, if the encoder reads features.
+    rules: NotRequired[int]  # The version of the rules by which the data was read.
 
 
 class MemberRecord(TypedDict):
@@ -49,7 +61,7 @@ class RunRecord(TypedDict):
     data: DataRecord
     versions: list[dict[str, str]]
     members: list[MemberRecord]
-    plugins: NotRequired[dict[str, dict[str, str]]]  # By method: its file and checksum.
+    plugins: NotRequired[dict[str, dict[str, str]]]  # By method: its "file" and "sha256".
 
 
 class Check(TypedDict):
@@ -82,7 +94,8 @@ class MemberScores(TypedDict):
     ranking_accuracy: NotRequired[list[Score]]
     owners: NotRequired[list[int]]
     generator: NotRequired[dict[str, list[Score]]]
-    discrete: NotRequired[EncoderScores]  # Of the codes' discrete form.
+    sets: NotRequired[list[SetScores]]
+    protocol: NotRequired[ProtocolRecord]
     verdict: NotRequired[Verdict]  # On a user's own judgements.
     reached: NotRequired[int]  # The step trained to, if the scored weights are earlier ones.
     complete: NotRequired[bool]  # It was fitted at once, or stopped early.

@@ -56,10 +56,10 @@ class Entry:
         return describe(self.fields, settings)
 
     @property
-    def discrete(self) -> dict[str, float]:
-        """The metrics of its codes' discrete form, if they have one."""
-        metrics = self.scores["discrete"]["metrics"] if "discrete" in self.scores else {}
-        return {name: x["value"] for name, x in metrics.items() if x["value"] is not None}
+    def discrete(self) -> dict[str, str]:
+        """For each metric that was also taken on the codes' discrete form, the name of that."""
+        metrics = self.scores["metrics"]
+        return {name: f"discrete_{name}" for name in metrics if f"discrete_{name}" in metrics}
 
     @property
     def checks(self) -> list[Check]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from etils import epath
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.comparison import rows, trials
 from weak_disentangle.comparison.estimates import FEWEST_SEEDS
 from weak_disentangle.comparison.table import Comparison
@@ -87,7 +87,7 @@ def _paths(source: object) -> list[epath.Path]:
     """The run folders and files of scores that `source` stands for."""
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"compare takes runs, paths and scores, not {type(source).__name__}.")
-    path = epath.Path(source).expanduser()
+    path = storage.path(source).expanduser()
     if not path.exists():
         raise UserError(f"There is no folder or file {source}.")
     if not path.is_dir():

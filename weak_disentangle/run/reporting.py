@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import io
 import itertools
 from collections.abc import Mapping
@@ -26,6 +27,7 @@ from weak_disentangle.report.study import Entry, Study, is_judged, is_own
 from weak_disentangle.run import scoring
 from weak_disentangle.run.model import Model
 from weak_disentangle.run.results import Result
+from weak_disentangle.scores.truth import truth_of
 
 if TYPE_CHECKING:
     from weak_disentangle.run.saved import Run
@@ -84,6 +86,9 @@ def conclude(
 
 def _make_album(model: Model, dataset: Dataset, scores: Mapping[str, Any]) -> album.Album:
     owners, found = scores.get("owners") or model.owners, scores.get("verdict")
+    if model.member.fields["keep"] == "best":  # The other held-out images chose these weights.
+        unseen = np.isin(np.arange(dataset.images.count), truth_of(dataset, "reporting").table.rows)
+        dataset = dataclasses.replace(dataset, held_out=unseen)
     rows, among = album.candidates(dataset)
     if not found and is_judged(model.data, dataset.is_oracle):
         everything = _codes(model, dataset, np.arange(dataset.images.count))

@@ -33,9 +33,8 @@ def tidy(result: Mapping[str, Any], names: Sequence[str]) -> Iterator[NamedScore
         yield from (NamedScore(kind, factors, found[kind]) for kind in _PROPERTIES)
     for name, score in result.get("metrics", {}).items():
         yield NamedScore(name, None, score)
-    for form in ("generator", "discrete"):
-        for one in tidy(result[form], names) if result.get(form) else ():
-            yield one._replace(name=f"{form}_{one.name}")
+    for one in tidy(result["generator"], names) if result.get("generator") else ():
+        yield one._replace(name=f"generator_{one.name}")
 
 
 class Scores(dict[str, Any]):
