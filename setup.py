@@ -69,7 +69,7 @@ setup(
         "gcs": ["gcsfs"],
         "heic": ["pillow-heif"],
         "notebook": ["pandas"],
-        "onnx": ["onnx>=1.17"],
+        "onnx": ["onnx>=1.17", "onnxruntime>=1.20"],
         "benchmark": ["mlxtend", "torch>=2.5", "transformers"],
         "test": [
             "build",

@@ -24,7 +24,7 @@ COMMANDS = {
     "translate": "carry images from one domain to the other",
     "score": "score any encoder's codes against true factors",
     "guarantees": "say what some supervision guarantees, and what to collect next",
-    "data": "list, fetch, describe and preview data sets",
+    "data": "list, fetch, import, describe and preview data sets",
 }
 
 

@@ -85,7 +85,7 @@ def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
     curves.save()
 
     if finished:
-        reporting.save_pictures(model, dataset, job.inputs, folder)
+        scores |= reporting.conclude(model, dataset, job.inputs, scores, folder)
     checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
     status = "finished" if finished else "running"
     return {"status": status, "step": step, **course, **scores, "guarantees": checks}

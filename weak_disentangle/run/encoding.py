@@ -33,10 +33,14 @@ def write_codes(
         model.require(function)
     names, batches = model.prepare(images, skip_missing)
     codes = np.concatenate([np.hstack([model.apply(f, x) for f in functions]) for x in batches])
+    check_codes(model, codes)
+    rows = ([name, *row] for name, row in zip(names, codes, strict=True))
+    files.write_output(out, files.to_csv(header, rows), "encode")
+    return len(names)
+
+
+def check_codes(model: "Model", codes: np.ndarray) -> None:
     if not np.isfinite(codes).all():
         raise UserError(f"{model.id} diverged: its codes are not finite. Choose another --member.")
     if model.status != "finished":
         warn(f"{model.id} has not finished training. These are its codes at step {model.step:,}.")
-    rows = ([name, *row] for name, row in zip(names, codes, strict=True))
-    files.write_output(out, files.to_csv(header, rows), "encode")
-    return len(names)

@@ -58,5 +58,5 @@ def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> Non
     result |= {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}, "guarantees": None}
     result |= {"owners": list(member.task.owners), **solution.scores}
     model = Model(member, job.data_record, checkpoints, "finished", (STEP, solution.state))
-    reporting.save_pictures(model, dataset, job.inputs, place)
+    result |= reporting.conclude(model, dataset, job.inputs, result, place)
     files.write_json(place / "result.json", result)
