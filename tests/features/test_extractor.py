@@ -176,6 +176,11 @@ def test_an_unreadable_file_is_named(backbone, photos):
     Path(photos[3]).write_text("not an image")
     with pytest.raises(UserError, match=r"3\.png"):
         Extractor.choose(backbone).of_files(photos)
+    for chosen in map(Extractor.choose, (backbone, "pixels")):
+        with pytest.warns(Notice, match=r"(?s)skipped.*3\.png"):
+            names, values = chosen.extract(folder_of(photos), skip_missing=True)
+        assert names[3] == "4.png"
+        np.testing.assert_allclose(values[3], chosen.of_files([photos[4]])[0], atol=1e-6)
 
 
 def test_pixels_need_no_jax(photos):

@@ -5,19 +5,19 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict, cast
 
 import numpy as np
 from tqdm import tqdm
 
 from weak_disentangle import files
-from weak_disentangle.data.io import imagefiles, pixels
-from weak_disentangle.data.io.images import ImagesOrPath, prepare_batches
+from weak_disentangle.data.io import pixels
+from weak_disentangle.data.io.images import ImagesLike, image_files, prepare_batches
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.features import store, thumbnail
+from weak_disentangle.features import thumbnail
 from weak_disentangle.features.embeddings import Embeddings, read_embeddings
+from weak_disentangle.features.reading import FilePass
 
 if TYPE_CHECKING:
     from weak_disentangle.features.network import Network
@@ -26,7 +26,7 @@ VERSION = 1
 DEFAULT = "dinov2-small"
 PIXELS = "pixels"  # The backbone that is none.
 EMBEDDING = "embedding"  # The block that holds a user's own features.
-CHUNK = 64  # Images in memory at one time.
+CHUNK = 32  # Images in memory at one time.
 _IN_MEMORY = 1 << 28  # Bytes. More features than this are kept on disk, and mapped.
 
 
@@ -150,30 +150,36 @@ class Extractor:
         if self.embeddings:
             self.embeddings.rows_of(paths, names or paths)
 
-    def extract(self, images: ImagesOrPath) -> tuple[list[str], np.ndarray]:
-        """Names and (n, D) features of a path, a folder, a list of paths or images, or an array."""
-        if listed := image_files(images):
-            names, paths = listed
-            return names, self.of_files(paths, names)
-        if self.embeddings:
+    def extract(
+        self, images: ImagesLike, *, skip_missing: bool = False
+    ) -> tuple[list[str], np.ndarray]:
+        """Names and (n, D) features of anything that `prepare_batches` takes."""
+        listed = image_files(images)
+        if self.network and listed:
+            is_list = not isinstance(images, str | os.PathLike)
+            reading, values = self._through(self.network, listed[1], progress=True)
+            reading.finish(len(values), skip_missing, wanted=is_list)
+            named = zip(*listed, strict=True)
+            return [name for name, path in named if path not in reading.unreadable], values
+        if self.embeddings and not listed:
             raise UserError(
                 "This run reads a features file, which is matched by file name. Give the images' "
                 "paths, and not their pixels."
             )
-        names, batches = prepare_batches(images, self.preprocessing)
-        return names, self.of_pixels(batches, len(names))
+        names, batches = prepare_batches(images, self.preprocessing, skip_missing=skip_missing)
+        paths = list(map(dict(zip(*listed, strict=True)).__getitem__, names)) if listed else []
+        return names, self.of_pixels(batches, len(names), paths, names)
 
     def of_files(
         self, paths: Sequence[str], names: Sequence[str] | None = None, progress: bool = True
     ) -> np.ndarray:
-        """(n, D) float32. `names` are the paths as the user writes them."""
-        chunks = (paths[start : start + CHUNK] for start in range(0, len(paths), CHUNK))
+        """(n, D) float32, or an error. `names` are the paths as the user writes them."""
         if not self.network:
-            prepared = (np.stack(list(self._prepared(chunk))) for chunk in chunks)
-            return self.of_pixels(prepared, len(paths), paths, names, progress)
-        known = store.Store("files", self._reading())
-        rows = (self._rows_of_files(self.network, known, chunk) for chunk in chunks)
-        return self._gather(rows, len(paths), progress)
+            _, batches = prepare_batches(list(paths), self.preprocessing)
+            return self.of_pixels(batches, len(paths), paths, names, progress)
+        reading, values = self._through(self.network, paths, progress)
+        reading.finish(len(values), skip_missing=False, wanted=True)
+        return values
 
     def of_pixels(
         self,
@@ -186,46 +192,23 @@ class Extractor:
         """Prepared uint8 batches (b, S, S, C) of `count` images in all -> (count, D) float32."""
         chunks = (batch[i : i + CHUNK] for batch in batches for i in range(0, len(batch), CHUNK))
         if self.network:
-            rows = map(self.network.rows, chunks)
+            parts: Iterable[np.ndarray] = map(self.network.rows, chunks)
         else:
-            rows = (np.hstack(thumbnail.blocks(chunk / np.float32(255))) for chunk in chunks)
+            parts = (np.hstack(thumbnail.blocks(chunk / np.float32(255))) for chunk in chunks)
+        rows = (row for part in parts for row in part)
         if self.embeddings:
             self._warn_of_strangers(self.embeddings, paths)
-            rows = _beside(self.embeddings, self.embeddings.rows_of(paths, names or paths), rows)
-        return self._gather(rows, count, progress)
+            own, order = self.embeddings.values, self.embeddings.rows_of(paths, names or paths)
+            rows = (np.concatenate([own[i], row]) for i, row in zip(order, rows, strict=True))
+        return _gather(rows, count, sum(self.widths.values()), progress)
 
-    def _reading(self) -> pixels.Recipe:
-        """`preprocessing`, spelled out, so that equal recipes share their entries in the cache."""
-        ranges = self.preprocessing.get("ranges", {})
-        deep = {kind: scale for kind, scale in ranges.items() if scale != [0, 255]}
-        return pixels.adapt(self.preprocessing, pixels.Survey()) | {
-            "ranges": deep,
-            "version": pixels.VERSION,
-        }
-
-    def _rows_of_files(
-        self, network: "Network", known: store.Store, paths: Sequence[str]
-    ) -> np.ndarray:
-        signatures = list(map(store.signature, paths))
-        digests = map(known.get, signatures)
-        rows = [network.cached(digest.decode()) if digest else None for digest in digests]
-        if new := [i for i, row in enumerate(rows) if row is None]:
-            images = np.stack(list(self._prepared([paths[i] for i in new])))
-            for i, image, row in zip(new, images, network.rows(images), strict=True):
-                known.put(signatures[i], store.digest(image).encode())
-                rows[i] = row
-        return np.stack(cast("list[np.ndarray]", rows))
-
-    def _prepared(self, paths: Sequence[str]) -> Iterator[np.ndarray]:
-        """Each file as (S, S, C) uint8."""
-        size = self.preprocessing["shape"][0]
-        try:
-            for stored in (imagefiles.read_image(path, size) for path in paths):
-                how = pixels.adapt(self.preprocessing, pixels.survey([stored[None]]))
-                yield pixels.convert(stored[None], how)[0]
-        except Exception:
-            imagefiles.inspect(paths).refuse_unreadable()  # Says which files, and why.
-            raise
+    def _through(
+        self, network: "Network", paths: Sequence[str], progress: bool
+    ) -> tuple[FilePass, np.ndarray]:
+        reading = FilePass(network, self.preprocessing)
+        chunks = (paths[start : start + CHUNK] for start in range(0, len(paths), CHUNK))
+        rows = (row for chunk in chunks for row in reading.rows(chunk))
+        return reading, _gather(rows, len(paths), sum(self.widths.values()), progress)
 
     def _warn_of_strangers(self, embeddings: Embeddings, paths: Sequence[str]) -> None:
         folder = self.embedded_folder
@@ -235,32 +218,6 @@ class Extractor:
                 f"was written for those in {folder}. If they are other images, give --features."
             )
 
-    def _gather(self, chunks: Iterable[np.ndarray], count: int, progress: bool) -> np.ndarray:
-        shape = count, sum(self.widths.values())
-        disable = None if progress else True
-        with tqdm(
-            desc="Features", total=count, unit=" images", delay=2, leave=False, disable=disable
-        ) as bar:
-
-            def counted() -> Iterator[np.ndarray]:
-                for chunk in chunks:
-                    yield chunk
-                    bar.update(len(chunk))
-
-            if 4 * shape[0] * shape[1] <= _IN_MEMORY:
-                return np.concatenate([np.empty((0, shape[1]), np.float32), *counted()])
-            return _on_disk(counted(), shape)
-
-
-def image_files(images: ImagesOrPath) -> tuple[list[str], list[str]] | None:
-    if not isinstance(images, str | os.PathLike):
-        return None
-    path = Path(images).expanduser()
-    if path.is_dir():
-        paths = imagefiles.list_images(path)
-        return [Path(each).relative_to(path).as_posix() for each in paths], paths
-    return ([path.name], [str(path)]) if imagefiles.is_image(path.name) and path.exists() else None
-
 
 def read_recipe(recipe: Mapping[str, object]) -> FeatureRecipe:
     if recipe.get("version") != VERSION:
@@ -268,26 +225,20 @@ def read_recipe(recipe: Mapping[str, object]) -> FeatureRecipe:
     return cast(FeatureRecipe, recipe)
 
 
-def _beside(
-    embeddings: Embeddings, rows: np.ndarray, chunks: Iterable[np.ndarray]
-) -> Iterator[np.ndarray]:
-    done = 0
-    for chunk in chunks:
-        yield np.hstack([embeddings.values[rows[done : done + len(chunk)]], chunk])
-        done += len(chunk)
-
-
-def _on_disk(chunks: Iterable[np.ndarray], shape: tuple[int, int]) -> np.ndarray:
-    """A map of a file that has no name, so that it goes when the process does."""
-    folder, size = files.cache_dir(), 4 * shape[0] * shape[1]
+def _gather(rows: Iterable[np.ndarray], most: int, width: int, progress: bool) -> np.ndarray:
+    """(n, width) float32. Many rows go to a file with no name, which ends with the process."""
+    disable = None if progress else True
+    rows = tqdm(rows, "Features", most, leave=False, unit=" images", delay=2, disable=disable)
+    folder, size = files.cache_dir(), 4 * most * width
+    if size <= _IN_MEMORY:
+        return np.fromiter(rows, (np.float32, width))
     folder.mkdir(parents=True, exist_ok=True)
     if size > shutil.disk_usage(folder).free:
         raise UserError(
-            f"The features of {shape[0]:,} images need {size / 1e9:.1f} GB in {folder}. Make room, "
+            f"The features of {most:,} images need {size / 1e9:.1f} GB in {folder}. Make room, "
             "or set WEAK_DISENTANGLE_CACHE to another folder."
         )
     with tempfile.TemporaryFile(dir=folder) as file:
-        for chunk in chunks:
-            file.write(chunk.tobytes())
+        file.writelines(row.tobytes() for row in rows)
         file.flush()
-        return np.memmap(file, np.float32, "r", shape=shape)
+        return np.memmap(file, np.float32, "r").reshape(-1, width)

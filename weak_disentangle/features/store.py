@@ -30,6 +30,8 @@ def digest(value: object) -> str:
 
 def signature(path: str) -> str:
     """Changes when the file does."""
+    if not os.path.exists(path):
+        return digest(path)  # Reading it will say so.
     status = os.stat(path)
     return digest([os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns])
 

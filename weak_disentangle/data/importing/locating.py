@@ -9,7 +9,7 @@ from urllib import parse
 
 from weak_disentangle.data.importing.matching import PathIndex, ends_with, parts
 from weak_disentangle.data.io.imagefiles import is_image, list_images
-from weak_disentangle.data.text import fold, some
+from weak_disentangle.data.text import fold, name_within, some
 from weak_disentangle.errors import UserError
 
 _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")  # Label Studio's.
@@ -26,7 +26,7 @@ class ImageFolder:
         if not folder.is_dir():
             raise UserError(f"There is no folder {folder}. --images names the images' folder.")
         self.folder = folder
-        self.names = [Path(path).relative_to(folder).as_posix() for path in list_images(folder)]
+        self.names = [name_within(folder, path) for path in list_images(folder)]
         self._index = PathIndex(self.names)
         self._subfolders = {fold(part) for name in self.names for part in parts(name)[:-1]}
 
