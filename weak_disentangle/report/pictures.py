@@ -4,11 +4,13 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
+from etils import epath
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 ROWS, COLUMNS = 3, 12
 _CELL, _GAP, _TITLE = 64, 2, 28  # Pixels.
+_MOST_SAVED_BYTES = 3_000_000
 
 
 def sheet(blocks: Sequence[tuple[str, np.ndarray]]) -> bytes:
@@ -22,6 +24,25 @@ def sheet(blocks: Sequence[tuple[str, np.ndarray]]) -> bytes:
         page.paste(tile, (0, top + _TITLE))
         top += _TITLE + tile.height
     return encoded(page, "PNG")
+
+
+def saved_in(member: epath.Path, skip: str = "") -> tuple[dict[str, bytes], list[str]]:
+    """The PNG files of the member's folder, and what the page should say of those left out."""
+    found, notes, room = {}, [], _MOST_SAVED_BYTES
+    for path in sorted(member.glob("*.png")) if member.exists() else ():
+        if path.name == skip:
+            continue
+        if path.stat().length > room:
+            notes.append(f"{path.name} is too large for the page. It is in the member's folder.")
+            continue
+        try:
+            content = path.read_bytes()
+            Image.open(io.BytesIO(content), formats=["PNG"]).verify()
+        except (OSError, SyntaxError, Image.DecompressionBombError):
+            notes.append(f"{path.name} is damaged, and is left out.")
+            continue
+        found[path.name], room = content, room - len(content)
+    return found, notes
 
 
 def to_rgb(images: np.ndarray) -> np.ndarray:

@@ -3,14 +3,12 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import io
 import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from etils import epath
-from PIL import Image
 
 from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
@@ -32,7 +30,6 @@ from weak_disentangle.scores.truth import truth_of
 if TYPE_CHECKING:
     from weak_disentangle.run.saved import Run
 
-MOST_PICTURE_BYTES = 3_000_000
 _ROWS_AT_ONCE = 2048
 _NO_ALBUM = (
     "This member saved none of your images, and its data or its weights could not be read. If the "
@@ -59,7 +56,8 @@ def report(run: "Run", member: str | None = None) -> Report:
     entry, why = choose(study, member, files.read_derived(folder.path / "selection.json"))
     images, missing = _album(run, entry) if is_own(record["data"]) and entry.sound else (None, [])
     frames, notes = _traversals(run, entry)
-    saved, unshown = _pictures(folder.member(entry.id), skip="traversals.png" if frames else "")
+    redrawn = "traversals.png" if frames else ""
+    saved, unshown = pictures.saved_in(folder.member(entry.id), skip=redrawn)
     if entry.status == "running" and not saved:
         notes.append("Its samples, beside real images, appear here once it has finished.")
     with concurrent.futures.ThreadPoolExecutor(16 if files.is_remote(folder.path) else 1) as pool:
@@ -214,22 +212,3 @@ def _traversals(run: "Run", entry: Entry) -> tuple[list[traversals.Traversal], l
     if len(frames) < len(names):
         return frames, [f"Only the first {len(frames)} of its {len(names)} latents are shown."]
     return frames, []
-
-
-def _pictures(member: epath.Path, skip: str) -> tuple[dict[str, bytes], list[str]]:
-    """The PNG files of the member's folder, and what the page should say of those left out."""
-    found, notes, room = {}, [], MOST_PICTURE_BYTES
-    for path in sorted(member.glob("*.png")) if member.exists() else ():
-        if path.name == skip:
-            continue
-        if path.stat().length > room:
-            notes.append(f"{path.name} is too large for the page. It is in the member's folder.")
-            continue
-        try:
-            content = path.read_bytes()
-            Image.open(io.BytesIO(content), formats=["PNG"]).verify()
-        except (OSError, SyntaxError, Image.DecompressionBombError):
-            notes.append(f"{path.name} is damaged, and is left out.")
-            continue
-        found[path.name], room = content, room - len(content)
-    return found, notes

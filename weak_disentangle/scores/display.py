@@ -58,9 +58,12 @@ class Scores(dict[str, Any]):
         ]
         return frame(rows, _NUMBERS)
 
-    def _repr_html_(self) -> str:
+    def to_html(self) -> str:
+        """The scores as tables: in full for one member or encoder, and else a row for each."""
         results = self.get("models", [self])
         return self._in_full(results[0]) if len(results) == 1 else self._by_member(results)
+
+    _repr_html_ = to_html
 
     @property
     def _names(self) -> list[str]:
@@ -80,8 +83,10 @@ class Scores(dict[str, Any]):
             if not factor
         ]
         whys = dict.fromkeys(one.score["why"] for one in everything if "why" in one.score)
+        verdict = result["verdict"]["factors"] if "verdict" in result else ()
         return (
-            html_table(["factor", *kinds], by_factor)
+            "".join(f"<p>{html.escape(one['headline'])}</p>" for one in verdict)
+            + html_table(["factor", *kinds], by_factor)
             + html_table(["metric", "value", "chance", "ceiling"], metrics)
             + html_notes(f"Left out where {why}." for why in whys)
         )
