@@ -5,11 +5,12 @@ No factor label is compared with a code. Where images were held out, only their 
 """
 
 import argparse
+from typing import cast
 
 from weak_disentangle import files
 from weak_disentangle.cli import options, tables
 from weak_disentangle.cli.score import add_protocol
-from weak_disentangle.scores.selection import Selection
+from weak_disentangle.scores.selection import Merit, Selection
 
 _SOURCES = {
     "fresh": "drawn afresh",
@@ -36,10 +37,11 @@ def _show(selection: Selection) -> None:
     out, models, pairs = tables.console(), selection["models"], selection["pairs"]
     best = models[0]
     counts = [f"{pairs[kind]:,} {kind}" for kind in ("share", "change", "rank") if pairs[kind]]
-    out.print(f"Ranked on {' and '.join(counts)} pairs {_SOURCES[pairs['source']]}.\n")
-    parts = ("score", "consistency", "restrictiveness", "ranking_accuracy")
-    out.print(tables.member_table(models, [x for x in parts if best[x]["value"] is not None]))
-    close = sum(m["score"]["high"] >= best["score"]["low"] for m in models[1:] if m["rank"])
+    out.print(f"Ranked on {' and '.join(counts)} pairs {_SOURCES[str(pairs['source'])]}.\n")
+    parts = [x for x in Merit.__annotations__ if cast(dict, best)[x]["value"] is not None]
+    out.print(tables.member_table(models, parts))
+    highs = [model["score"]["high"] for model in models[1:]]
+    close = sum(high is not None and high >= (best["score"]["low"] or 0) for high in highs)
     doubt = f" Its interval overlaps those of {close} of the others." if close else ""
     out.print()
     out.print(tables.plain(f"Best: {best['id']}.{doubt}"))

@@ -3,6 +3,7 @@
 import shlex
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 from etils import epath
 from rich.console import RenderableType
@@ -14,6 +15,7 @@ from weak_disentangle.cli import tables
 from weak_disentangle.methods.probe.record import Verdict
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
 from weak_disentangle.run.results import describe_fall
+from weak_disentangle.scores.score import EncoderScores
 
 _MOST_IN_FULL, _MOST_ROWS = 4, 64
 
@@ -80,16 +82,17 @@ def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:
         checks = []
         yield ""
     c, r = ([check["factor"] for check in checks if check["score"] == kind] for kind in PROPERTIES)
+    scores = cast(EncoderScores, model)
     if names:
-        yield tables.factor_table(names, model, consistent=c, restrictive=r)
+        yield tables.factor_table(names, scores, consistent=c, restrictive=r)
     if checks and model["guarantees"]:
         yield from map(tables.plain, _verdicts(model["guarantees"], names))
-    if generator := model.get("generator"):
+    if generator := cast(EncoderScores | None, model.get("generator")):
         yield "\nGenerator-based, with the predictor's own scores on real images as the ceiling:"
         yield tables.factor_table(names, generator, consistent=c, restrictive=r, baselines=True)
     if model["metrics"]:
         yield ""
-        yield tables.metric_table(names, model)
+        yield tables.metric_table(names, scores)
 
 
 def _verdicts(guarantees: Checks, names: list[str]) -> Iterator[str]:
@@ -119,7 +122,9 @@ def _sweep_table(models: list[MemberScores]) -> Table:
             model["id"],
             model["status"],
             *(tables.number(statistics.mean(values) if values else None) for values in known),
-            tables.number(model["metrics"].get(metric, {}).get("value")),
+            tables.number(
+                model["metrics"][metric]["value"] if metric in model["metrics"] else None
+            ),
             f"{sum(bool(c['reached']) for c in checks)} of {len(checks)}" if checks else "",
         )
     if len(models) > _MOST_ROWS:

@@ -93,7 +93,7 @@ class Program:
             state: State, lane: Lane, shared: Shared, t: chex.Numeric, stored: Any
         ) -> tuple[State, Losses]:
             rows = draw_rows(self.sampler, lane, shared.pools, t)
-            if stored is None:
+            if shared.stored is not None:
                 stored = self.sampler.fetch(shared.stored, rows)
             batch: dict[str, Any] = draw_images(self.shape, self.sampler, lane, rows, stored, t)
             if shared.inputs:

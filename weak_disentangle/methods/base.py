@@ -20,7 +20,7 @@ Limits = Mapping[str, tuple[float, float] | tuple[str, ...]]  # By field: a rang
 class Task:
     """The shapes of a learning problem. Members that share a program share a task."""
 
-    image_shape: tuple[int, ...]  # What an encoder reads: (H, W, C) pixels, or (1, 1, D) features.
+    image_shape: tuple[int, int, int]  # What an encoder reads: pixels, or (1, 1, D) features.
     factors: int  # K
     owners: tuple[int, ...]  # The factor of each code; -1 for a spare code.
     nuisance_latents: int

@@ -6,6 +6,7 @@ from weak_disentangle.data.dataset import Dataset, fingerprint
 from weak_disentangle.engine.members import as_attributes
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
+from weak_disentangle.report.records import Domain
 from weak_disentangle.settings.fields import Fields
 
 
@@ -25,7 +26,7 @@ def content_of(dataset: Dataset, inputs: Inputs, votes: bool) -> str:
     return fingerprint(own, *arrays) if arrays else own
 
 
-def domain_record(inputs: Inputs) -> dict[str, object] | None:
+def domain_record(inputs: Inputs) -> Domain | None:
     """What run.json keeps of a second domain of images."""
     if not isinstance(domain := inputs.get("domain"), Dataset):
         return None

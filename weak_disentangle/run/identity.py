@@ -115,7 +115,7 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
     """Records the run. Members of earlier commands stay, as with fewer `seeds`."""
     before = folder.read() if folder.exists() else None
     roster = {member["id"]: member for member in (before["members"] if before else ())}
-    plugins = {
+    plugins: dict[str, object] = {
         m: PLUGINS[m] for m in PLUGINS.keys() & {one.fields["method"] for one in job.members}
     }
     if before and _data_changed(before, job):  # A refit.
@@ -126,7 +126,11 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
         roster = {}
     elif before:
         recorded = before.get("plugins", {})
-        plugins = recorded | plugins | {m: recorded[m] for m in _changed_plugins(folder, before)}
+        plugins = {
+            **recorded,
+            **plugins,
+            **{m: recorded[m] for m in _changed_plugins(folder, before)},
+        }
     newly_swept = _swept(job) - _swept(before) if before else set()
     for member in roster.values():  # A field that is swept from now on tells it apart too.
         member["settings"] |= {k: v for k, v in member["fields"].items() if k in newly_swept}

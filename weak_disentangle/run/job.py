@@ -87,7 +87,7 @@ class Job:
             "nuisance": dataset.nuisance_latents > 0,
             "preprocessing": dataset.preprocessing,
             "rules": self.rules,
-            "features": dataset.features and dict(dataset.features.recipe),
+            "features": dict(dataset.features.recipe) if dataset.features else None,
             "domain": hooks.domain_record(self.inputs),
         }
 

@@ -51,7 +51,13 @@ def is_finished(result: Result, steps: int) -> bool:
     """`step` is that of the scored weights. The best may be from before the step `reached`."""
     if result.get("status") != "finished":
         return False
-    return result.get("complete", False) or result.get("reached", result["step"]) >= steps
+    reached = result.get("reached") or result["step"]
+    return "complete" in result or reached >= steps
+
+
+def unscored(why: object, factors: int) -> Result:
+    nothing = [undefined(why)] * factors
+    return {"consistency": nothing, "restrictiveness": nothing, "metrics": {}}
 
 
 def describe_fall(fell: Mapping[str, float]) -> str:
@@ -79,8 +85,7 @@ def gather(folder: RunFolder, strict: bool = False) -> RunScores:
             "supervision": {kind: sets for kind, sets in supervision.items() if sets},
             "status": result["status"],
             "step": result["step"],
-            **{kind: [undefined(why)] * len(names) for kind in PROPERTIES},
-            "metrics": {},
+            **unscored(why, len(names)),
             "guarantees": None,
         } | result
 

@@ -34,7 +34,7 @@ class DataFacts:
 
     name: str
     factor_names: tuple[str, ...]
-    image_shape: tuple[int, ...]
+    image_shape: tuple[int, int, int]
     nuisance_latents: int
     listed: Supervision | None = None  # What a user's lists hold. None: any pair can be drawn.
     has_unpaired: bool = False

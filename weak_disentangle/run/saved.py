@@ -25,7 +25,7 @@ from weak_disentangle.scores.generator import score_generator
 from weak_disentangle.scores.protocol import Protocol, parse_metrics
 from weak_disentangle.scores.selection import Selection
 from weak_disentangle.scores.truth import Part
-from weak_disentangle.settings.fields import resolve
+from weak_disentangle.settings.fields import Fields, resolve
 from weak_disentangle.theory.supervision import parse_sets
 
 
@@ -65,7 +65,7 @@ class Run:
         """The data, and the method's further inputs."""
         if self._loaded:
             return self._loaded
-        fields = resolve({}) | self.record["config"] | self._data["sources"] | self._moved
+        fields: Fields = resolve({}) | self.record["config"] | self._data["sources"] | self._moved
         moved = "If the data has moved, give its new place with --data."
         for name in hooks_of(get_method(fields["method"])).sources:
             moved += f" If {name} has, use --moved={name}=PATH."

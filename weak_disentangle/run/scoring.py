@@ -11,10 +11,10 @@ from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.report.records import PROPERTIES, Check, Checks, Property
 from weak_disentangle.run.model import Model
-from weak_disentangle.run.results import Result
+from weak_disentangle.run.results import Result, unscored
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.protocol import Protocol
-from weak_disentangle.scores.score import Undefined, undefined
+from weak_disentangle.scores.score import Undefined
 from weak_disentangle.scores.truth import Part
 from weak_disentangle.theory.calculus import derive
 
@@ -54,8 +54,7 @@ def score(
                 score_dataset(encode, dataset, owners, protocol, part=part, progress=progress)
             )
     except Undefined as why:
-        unscored = [undefined(why)] * len(dataset.factor_names)
-        scores = {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}}
+        scores = unscored(why, len(dataset.factor_names)) | {"sets": []}
     if hooks.score and in_full:
         own = hooks.score(model, dataset, inputs)
         scores["metrics"] = own | (scores["metrics"] if dataset.factor_names else {})

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 import tqdm
 
@@ -33,9 +34,8 @@ def select(
     )
     for member in selection["models"]:
         model = by_id[member["id"]]
-        member.update(
-            seed=model.seed, settings=model.settings, status=model.status, step=steps.get(model.id)
-        )
+        facts = {"seed": model.seed, "settings": model.settings, "status": model.status}
+        cast(dict, member).update(facts, step=steps.get(model.id))
     if selection["best"] is None:
         whys = sorted({member["score"]["why"] for member in selection["models"]})
         raise UserError(f"No model in {folder.name} can be ranked: {'; '.join(whys[:3])}")

@@ -6,12 +6,10 @@ from weak_disentangle import files
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.base import Solution
-from weak_disentangle.report.records import PROPERTIES
 from weak_disentangle.run import reporting, results
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model
-from weak_disentangle.scores.score import undefined
 
 STEP = 1  # Of a solved member's one checkpoint.
 
@@ -53,9 +51,8 @@ def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> Non
     place, dataset = folder.member(member.id), job.dataset
     checkpoints = Checkpoints(place)
     checkpoints.save(STEP, solution.state)
-    unscored = [undefined("the method does not measure it")] * len(dataset.factor_names)
-    result: results.Result = {"status": "finished", "step": STEP, "complete": True}
-    result |= {**dict.fromkeys(PROPERTIES, unscored), "sets": [], "metrics": {}, "guarantees": None}
+    result = results.unscored("the method does not measure it", len(dataset.factor_names))
+    result |= {"status": "finished", "step": STEP, "complete": True, "sets": [], "guarantees": None}
     result |= {"owners": list(member.task.owners), **solution.scores}
     model = Model(member, job.data_record, checkpoints, "finished", (STEP, solution.state))
     result |= reporting.conclude(model, dataset, job.inputs, result, place)
