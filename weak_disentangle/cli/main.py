@@ -21,6 +21,8 @@ COMMANDS = {
     "report": "turn a run into one HTML page, with the paper's figures",
     "compare": "make one table of runs and outside encoders, over seeds",
     "encode": "write named codes for new images",
+    "find": "find images like one, or with more or less of a factor",
+    "export": "write an encoder as one ONNX file",
     "translate": "carry images from one domain to the other",
     "score": "score any encoder's codes against true factors",
     "guarantees": "say what some supervision guarantees, and what to collect next",

@@ -21,7 +21,7 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.features import Extractor
 from weak_disentangle.methods.base import Learner, Method, State
 from weak_disentangle.report.records import DataRecord, Setting
-from weak_disentangle.run import encoding
+from weak_disentangle.run import encoding, exporting, finding
 from weak_disentangle.run.functions import PureModel, pure_model
 from weak_disentangle.theory.supervision import Supervision
 
@@ -163,6 +163,49 @@ class Model:
             self, images, out, discrete, uncertainty, skip_missing, overwrite
         )
 
+    def find(
+        self,
+        images: ImagesLike,
+        *,
+        like: ImagesLike | None = None,
+        more: str | None = None,
+        less: str | None = None,
+        by: float = 1.0,
+        count: int = 20,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> finding.Found:
+        """Images like one, or like it with more or less of a factor.
+
+        Args:
+          images: those to search, as `encode` takes them.
+          like: one image, or the name of one of `images`. None: those with the most or the least.
+          more, less: a factor's name.
+          by: how much more or less, in standard deviations among `images`.
+          count: how many to find.
+          out: a CSV to write, with a contact sheet beside it.
+          overwrite: replace those two files, even if `find` did not write them.
+
+        Returns:
+          Their `names`, `rows`, `distances` and `codes`, best first.
+        """
+        return finding.find(self, images, like, more, less, by, count, out, overwrite)
+
+    def export(
+        self, out: str | os.PathLike[str], *, uncertainty: bool = False, overwrite: bool = False
+    ) -> exporting.Exported:
+        """Writes the encoder as one ONNX file, with its backbone if it has one.
+
+        Args:
+          out: the file to write.
+          uncertainty: add an output with each code's standard deviation.
+          overwrite: replace `out`, even if it is something other than an earlier export.
+
+        Returns:
+          The file's `inputs`, `outputs` and `codes`, and its `preprocessing` in words.
+        """
+        return exporting.export(self, out, uncertainty, overwrite)
+
     def infer(self, images: ImagesLike) -> np.ndarray:
         """The latents from which `generate` would draw some images, nuisance included.
 
@@ -241,7 +284,7 @@ class Model:
             )
         if isinstance(images, np.ndarray) and images.shape[1:] == self.member.task.image_shape:
             return list(map(str, range(len(images)))), [images]  # Features already.
-        names, values = self.extractor.extract(images)
+        names, values = self.extractor.extract(images, skip_missing=skip_missing)
         return names, [values[:, None, None]]
 
     @functools.cached_property
