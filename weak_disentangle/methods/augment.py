@@ -92,7 +92,7 @@ def apply(text: str, batch: Batch, key: jax.Array) -> Batch:
     for kind_key, (kind, draw) in zip(
         jax.random.split(key, len(batch)), batch.items(), strict=True
     ):
-        x = draw.x.reshape(-1, *draw.x.shape[2:])
+        x = jnp.reshape(draw.x, (-1, *draw.x.shape[2:]))
         for i, (change, strength) in enumerate(augmentations):
             x = change(x, strength, jax.random.fold_in(kind_key, i))
         mask = jnp.asarray(draw.mask).at[:, -1].set(False)

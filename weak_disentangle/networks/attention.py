@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from weak_disentangle.networks.direct_layers import Linear, Perceptron, crop, shrink
+from weak_disentangle.networks.direct_layers import Linear, crop, shrink
 from weak_disentangle.networks.layers import Style
 
 WINDOW = 0.5  # The share of the image's side that the close-up covers.
@@ -45,7 +45,6 @@ class Locator(nn.Module):
         mass, centroids = _cells(deviation)
         n, cell = len(whole), _WHOLE // _GRID
         patches = whole.reshape(n, _GRID, cell, _GRID, -1).swapaxes(2, 3).reshape(n, _GRID**2, -1)
-        patches -= patches.mean(axis=1, keepdims=True)  # What stands out within this image.
         h = nn.relu(Linear(self.hidden)(patches))
         learned = Linear(1, gain=0.0)(h)[..., 0]
         trust = self.param("trust", nn.initializers.ones, ())
@@ -70,21 +69,33 @@ class Attention(nn.Module):
     """(n, H, W, C) -> hidden units (n, hidden), and where it looked (n, 2)."""
 
     hidden: int = 256
-    depth: int = 3
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        n, size = x.shape[:2]
-        x = x.astype(jnp.float32)
+        n, x = len(x), x.astype(jnp.float32)
         mean, spread = Statistics()(x)
-        deviation = (x - mean) * (1 / spread)
-        whole = shrink(deviation, _WHOLE)
-        centre = Locator()(deviation, whole)
-        # The locator learns from what the codes make of `centre`, which costs far less.
-        close = crop(deviation, jax.lax.stop_gradient(centre), WINDOW, min(_CLOSE, size // 2))
-        views = jnp.concatenate([close.reshape(n, -1), whole.reshape(n, -1)], axis=1)
-        h = Linear(self.hidden)(jax.lax.stop_gradient(views)) + Linear(self.hidden)(4 * centre - 2)
-        return Perceptron(self.hidden, self.depth - 1)(h), centre
+        whole = (shrink(x, _WHOLE) - shrink(mean[None], _WHOLE)) * (1 / spread)
+        # What differs both from the other images and from the rest of this one.
+        tint = whole.mean(axis=(1, 2), keepdims=True)
+        deviation = (x - mean) * (1 / spread) - tint
+        centre = Locator()(deviation, whole - tint)
+        views = _close_up(deviation, centre), whole, 4 * centre - 2
+        h = sum(Linear(self.hidden)(view.reshape(n, -1)) for view in views)
+        for _ in range(2):  # Layer norm gives an image the same code in training as afterwards.
+            h = Linear(self.hidden)(nn.silu(nn.LayerNorm()(h)))
+        return nn.silu(nn.LayerNorm()(h)), centre
+
+
+def _close_up(x: jax.Array, centre: jax.Array) -> jax.Array:
+    """The window about `centre`. Its own slope stands in for the dearer gradient of the crop."""
+    fixed, samples = jax.lax.stop_gradient(centre), min(_CLOSE, x.shape[1] // 2)
+    close = crop(x, fixed, WINDOW, samples)
+    if x.shape[-1] > 1:  # One more channel shows the object's outline, whatever its colour.
+        size = jnp.sqrt(sum(jnp.square(close[:, :, c, None]) for c in range(x.shape[-1])))
+        outline = 3 * size / (size.max(axis=(1, 3), keepdims=True) + 0.1)
+        close = jnp.concatenate([close, outline], axis=2)
+    down, across = (centre - fixed).T[..., None, None, None] * (samples / WINDOW)  # Both are 0.
+    return close + down * jnp.gradient(close, axis=1) + across * jnp.gradient(close, axis=3)
 
 
 class AttentionBody(nn.Module):

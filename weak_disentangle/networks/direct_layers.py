@@ -5,25 +5,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+_DAMPING = 0.1  # Of the whitening, as a share of the mean eigenvalue.
+_MOST_ROWS = 256  # With more rows than this and than inputs, the inputs' matrix is the smaller.
+
 
 @jax.custom_vjp
-def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """(n, in) @ (in, out), with the kernel's gradient in the kernel's own layout.
+def whitened_product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """(n, in) @ (in, out). In the place of the kernel's gradient xᵀg it gives (xᵀx + λI)⁻¹ xᵀg.
 
-    Under vmap JAX computes its transpose, and Adam then reads it across the cache lines, which
-    costs more than the products.
+    That is the step the layer would take if its inputs were white. Pixels and hidden units are
+    strongly correlated, so the true gradient moves a few directions and starves the rest.
     """
     return x @ kernel
 
 
-def _product_backward(
-    saved: tuple[jax.Array, jax.Array], gradient: jax.Array
-) -> tuple[jax.Array, jax.Array]:
+def _backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
-    return gradient @ kernel.T, x.T @ gradient
+    if len(x) <= max(x.shape[1], _MOST_ROWS):
+        step = x.T @ (_damped_inverse(x @ x.T) @ g)  # The same, by the push-through identity.
+    else:
+        some = x[::7]  # Enough to estimate from. An odd stride meets every cell of a grid.
+        step = _damped_inverse(some.T @ some) @ (x.T @ g)
+    return jnp.einsum("no,io->ni", g, kernel), step  # `kernel.T` would be copied.
 
 
-product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _product_backward)
+def _damped_inverse(gram: jax.Array) -> jax.Array:
+    mean_eigenvalue = jnp.trace(gram) / len(gram) + 1e-12
+    return jnp.linalg.inv(gram / mean_eigenvalue + _DAMPING * jnp.eye(len(gram)))
+
+
+whitened_product.defvjp(lambda x, kernel: (x @ kernel, (x, kernel)), _backward)
 
 
 class Linear(nn.Module):
@@ -38,23 +49,8 @@ class Linear(nn.Module):
         start = nn.initializers.normal(self.gain * inputs**-0.5)
         kernel = self.param("kernel", start, (inputs, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return (product(x.reshape(-1, inputs), kernel) + bias).reshape(*x.shape[:-1], -1)
-
-
-class Perceptron(nn.Module):
-    """(n, hidden) before any activation -> (n, hidden), through `depth` more layers.
-
-    Layer norm, unlike batch norm, gives an image the same code in training as afterwards.
-    """
-
-    hidden: int
-    depth: int
-
-    @nn.compact
-    def __call__(self, h: jax.Array) -> jax.Array:
-        for _ in range(self.depth):
-            h = Linear(self.hidden)(nn.silu(nn.LayerNorm()(h)))
-        return nn.silu(nn.LayerNorm()(h))
+        y = whitened_product(x.reshape(-1, inputs), kernel) + bias
+        return y.reshape(*x.shape[:-1], self.features)
 
 
 def shrink(x: jax.Array, side: int) -> jax.Array:
@@ -66,7 +62,7 @@ def shrink(x: jax.Array, side: int) -> jax.Array:
     bands = x.reshape(n * side, cell, size * channels)
     rows = sum(bands[:, i] for i in range(cell))
     pooling = np.kron(np.repeat(np.eye(side), cell, axis=0), np.eye(channels)) / cell**2
-    return (rows @ pooling.astype(np.float32)).reshape(n, side, side, channels)
+    return jnp.matmul(rows, pooling.astype(np.float32)).reshape(n, side, side, channels)
 
 
 def crop(x: jax.Array, centre: jax.Array, extent: float, samples: int) -> jax.Array:

@@ -1,0 +1,256 @@
+"""How `direct` trains, and what a trained model computes. See docs/direct.md."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from weak_disentangle.methods import guidance
+from weak_disentangle.methods.base import Config, Learner, Losses, Task
+from weak_disentangle.methods.direct import losses
+from weak_disentangle.methods.direct.codebook import REMEMBERED_PAIRS, Codebook, Memory
+from weak_disentangle.methods.network import Network, style_of
+from weak_disentangle.networks.decoder import Painter
+from weak_disentangle.networks.direct import Description, Reader, Reading
+from weak_disentangle.supervision.sampler import Batch
+
+_HIDDEN = 256
+_JITTER = Description(0.02, 0.05, 0.0)  # So that the decoder does not rely on faint traces.
+
+
+class Coverage(NamedTuple):
+    """What the examples so far have been about."""
+
+    apart: jax.Array  # (K, K + 1) bool: a pair has shared factor i and not j. Nuisance is last.
+    ordered: jax.Array  # (K,) bool: ranked or labelled.
+
+    def after(self, real: Batch) -> "Coverage":
+        apart, ordered = self
+        for kind, draw in real.items():
+            if kind == "match":
+                apart |= (draw.mask[:, :-1, None] & ~draw.mask[:, None]).any(axis=0)
+            else:
+                ordered |= draw.mask[:, :-1].any(axis=0)
+        return Coverage(apart, ordered)
+
+    def isolated(self, nuisance: bool) -> jax.Array:
+        """(K,) bool: the shared sets intersect in this factor alone, so its details are its own."""
+        others = ~np.eye(*self.apart.shape, dtype=bool)
+        others[:, -1] = nuisance
+        return self.apart.any(axis=1) & (self.apart | ~others).all(axis=1)
+
+
+class State(NamedTuple):
+    encoder: Network
+    decoder: Network
+    coverage: Coverage
+    memory: Memory
+
+
+class Settled(NamedTuple):
+    """A model that is ready for use."""
+
+    encoder: Network
+    decoder: Network
+    isolated: jax.Array  # (K,) bool
+    codebook: Codebook
+
+
+def learning_rate(progress: jax.Array) -> jax.Array:
+    """A share of the peak: up over 3% of the steps, and down to 0 over the last 80%."""
+    return jnp.clip(jnp.minimum(progress / 0.03, (1 - progress) / 0.8), 0, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Direct:
+    task: Task
+    config: Config
+
+    @functools.cached_property
+    def owners(self) -> np.ndarray:
+        """The factor of each code that has one. Spare codes and nuisance are the residual."""
+        return np.array([owner for owner in self.task.owners if owner >= 0])
+
+    @property
+    def encoder(self) -> Reader:
+        model, codes = self.config.model, len(self.owners)
+        return Reader(
+            style_of(self.config),
+            body=model.encoder or "attention",
+            hidden=_HIDDEN * model.width,
+            codes=codes,
+            details=(self.task.factors, self.config.direct.details),
+            residual=len(self.task.latent_owners) - codes,
+        )
+
+    @property
+    def decoder(self) -> Painter:
+        return Painter(self.task.image_shape, self.config.model.width)
+
+    def learner(self) -> Learner:
+        return Learner(
+            self.init,
+            self.step,
+            self.classify if self.config.direct.discrete else self.encode,
+            self.generate,
+            self.infer,
+            classify=self.classify,
+        )
+
+    def init(self, key: jax.Array) -> State:
+        first, second = jax.random.split(key)
+        factors, x = self.task.factors, jnp.zeros((1, *self.task.image_shape))
+        encoder = Network.create(self.encoder, first, x)
+        shapes = jax.eval_shape(lambda: encoder.apply(self.encoder, x).description)
+        decoder = Network.create(self.decoder, second, jax.tree.map(jnp.zeros_like, shapes))
+        pairs = len(self.task.kinds) * min(self.config.batch_size, REMEMBERED_PAIRS)
+        memory = Memory.empty(pairs, len(self.owners), factors, self.config.direct.details)
+        coverage = Coverage(jnp.zeros((factors, factors + 1), bool), jnp.zeros(factors, bool))
+        return State(encoder, decoder, coverage, memory)
+
+    def step(self, state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
+        state = state._replace(coverage=state.coverage.after(real))
+        params = state.encoder.params, state.decoder.params
+        gradients, (encoder, seen, terms) = jax.grad(self.loss, has_aux=True)(
+            params, state, real, key
+        )
+        done, options = state.encoder.moments.count, self.config.direct
+        share = learning_rate((done + 0.5) / self.config.steps)
+        rate = self.config.optimizer.learning_rate * share
+        # The encoder comes to rest sooner, so that the decoder and the memory can catch up.
+        encoder_rate = rate * options.encoder_multiplier * jnp.sqrt(share)
+        return state._replace(
+            encoder=encoder.descend(gradients[0], encoder_rate, beta1=0.9),
+            decoder=state.decoder.descend(gradients[1], rate * options.decoder_multiplier, 0.9),
+            memory=state.memory.add(done, *_as_pairs(real, seen, self.task.factors)),
+        ), terms
+
+    def loss(
+        self, params: tuple[optax.Params, optax.Params], state: State, real: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[Network, dict[str, Reading], Losses]]:
+        weights, images = self.config.direct, guidance.stack_images(real)
+        reading, encoder = state.encoder.forward(self.encoder, params[0], images)
+        total, terms = guidance.guide(real, reading.description.codes, self.task.owners, weights)
+        isolated = self._isolated(state)
+        reading = reading._replace(description=_only_details_of(isolated, reading.description))
+        seen = _by_kind(reading, real)
+        own, misplacement = self._decoding(params[1], state, real, seen, key)
+        if "match" in real:
+            pairs, shared = seen["match"].description, real["match"].mask[:, :-1]
+            own["which"] = losses.which_changed(pairs.codes, shared[:, self.owners])
+            own["detail"] = losses.detail_loss(pairs.details, shared).sum()
+        total += sum(getattr(weights, name) * term for name, term in own.items())
+        return total + misplacement, (encoder, seen, terms | own)
+
+    def _decoding(
+        self,
+        params: optax.Params,
+        state: State,
+        real: Batch,
+        seen: dict[str, Reading],
+        key: jax.Array,
+    ) -> tuple[Losses, jax.Array]:
+        """The terms of reconstructing B first images, drawn evenly from the kinds.
+
+        Also the loss that puts the decoder's window where the encoder looked.
+        """
+        count = -(-self.config.batch_size // len(real))
+        chosen = [
+            (draw.x[0], self._first_of(seen[kind], draw.mask if kind == "match" else None))
+            for kind, draw in real.items()
+        ]
+        x, reading = jax.tree.map(lambda *xs: jnp.concatenate([x[:count] for x in xs]), *chosen)
+        codes, details, residual = reading.description
+        # Where supervision settles what a code means, reconstruction would only make it leak.
+        settled = (self._isolated(state) | state.coverage.ordered)[self.owners]
+        codes = jnp.where(settled, jax.lax.stop_gradient(codes), codes)
+        deviations = _JITTER._replace(residual=jnp.exp(reading.log_variance / 2))
+        noise = optax.tree.random_like(key, reading.description)
+        noisy = jax.tree.map(
+            lambda mean, deviation, normal: mean + deviation * normal,
+            Description(codes, details, residual),
+            deviations,
+            noise,
+        )
+        (painted, centre), _ = state.decoder.forward(self.decoder, params, noisy)
+        terms = {"reconstruction": losses.clipped_error(painted, x)}
+        if residual.shape[1]:
+            terms["kl"] = losses.kl_from_prior(residual, reading.log_variance)
+        return terms, jnp.square(centre - jax.lax.stop_gradient(reading.centre)).mean()
+
+    def _first_of(self, sides: Reading, shared: jax.Array | None) -> Reading:
+        """The first image's reading, but with the partner's for all that is `shared` (B, K + 1).
+
+        The decoder is so trained on just what an edit gives it: parts of different images.
+        """
+        if shared is None:
+            return jax.tree.map(lambda x: x[0], sides)
+        nuisance = shared[:, -1:]
+        borrowed = Description(shared[:, self.owners], shared[:, :-1, None], nuisance)
+        masks = Reading(borrowed, nuisance, False)
+        return jax.tree.map(lambda mask, x: jnp.where(mask, x[1], x[0]), masks, sides)
+
+    def _isolated(self, state: State) -> jax.Array:
+        return state.coverage.isolated(self.task.nuisance_latents > 0)
+
+    def settle(self, state: State) -> Settled:
+        codebook = Codebook.of(state.memory, int(state.encoder.moments.count), self.owners)
+        return Settled(state.encoder, state.decoder, self._isolated(state), codebook)
+
+    def encode(self, model: Settled, x: jax.Array) -> jax.Array:
+        seen = self._describe(model, x)
+        return jnp.hstack([seen.codes, seen.residual])[:, : len(self.task.owners)]
+
+    def classify(self, model: Settled, x: jax.Array) -> jax.Array:
+        return self._latents(model, x, model.codebook.discrete)[:, : len(self.task.owners)]
+
+    def infer(self, model: Settled, x: jax.Array) -> jax.Array:
+        return self._latents(model, x, self._keys(model))
+
+    def generate(self, model: Settled, z: jax.Array) -> jax.Array:
+        named, residual = jnp.split(z, [len(self.owners)], axis=1)
+        codes, details = model.codebook.look_up(named, self._keys(model), self.owners)
+        painted, _ = model.decoder.apply(self.decoder, Description(codes, details, residual))
+        return jnp.clip(painted, 0, 1)
+
+    def _describe(self, model: Settled, x: jax.Array) -> Description:
+        return _only_details_of(model.isolated, model.encoder.apply(self.encoder, x).description)
+
+    def _keys(self, model: Settled) -> jax.Array:
+        return model.codebook.discrete if self.config.direct.discrete else model.codebook.codes
+
+    def _latents(self, model: Settled, x: jax.Array, keys: jax.Array) -> jax.Array:
+        """The `keys` of the remembered values that `x` shows, then its residual codes."""
+        seen = self._describe(model, x)
+        nearest = model.codebook.recognise(seen.codes, seen.details, self.owners)
+        return jnp.hstack([jnp.take_along_axis(keys, nearest, axis=0), seen.residual])
+
+
+def _only_details_of(factors: jax.Array, description: Description) -> Description:
+    return description._replace(details=jnp.where(factors[:, None], description.details, 0))
+
+
+def _by_kind(reading: Reading, real: Batch) -> dict[str, Reading]:
+    """Undoes `stack_images`: each array becomes (sides, B, ...)."""
+    found, start = {}, 0
+    for kind, draw in real.items():
+        sides, batch = draw.x.shape[:2]
+        rows = start + np.arange(sides * batch).reshape(sides, batch)
+        found[kind] = jax.tree.map(lambda x, rows=rows: x[rows], reading)
+        start += sides * batch
+    return found
+
+
+def _as_pairs(real: Batch, seen: dict[str, Reading], factors: int) -> tuple[jax.Array, ...]:
+    """A slot of `Memory`. An example of one image counts as a pair of which nothing is known."""
+    codes, details, equal = [], [], []
+    for kind, draw in real.items():
+        sides = np.array([0, -1])
+        codes.append(seen[kind].description.codes[sides, :REMEMBERED_PAIRS])
+        details.append(seen[kind].description.details[sides, :REMEMBERED_PAIRS])
+        equal.append((draw.mask[:, :factors] if kind == "match" else draw.tied)[:REMEMBERED_PAIRS])
+    return jnp.concatenate(codes, axis=1), jnp.concatenate(details, axis=1), jnp.concatenate(equal)

@@ -1,0 +1,69 @@
+"""`direct` as the registry holds it: its options, what it refuses, and its own scores."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.errors import UserError
+from weak_disentangle.methods import guidance
+from weak_disentangle.methods.base import Config, Task
+from weak_disentangle.methods.direct.learner import Direct, Settled
+from weak_disentangle.methods.hooks import HookedMethod, Inputs
+from weak_disentangle.scores.score import Score, score
+
+_WEIGHTS = guidance.WEIGHTS | {
+    "rank": 40.0,
+    "which": 30.0,
+    "detail": 5.0,
+    "reconstruction": 1200.0,
+    "kl": 0.03,
+}
+_RATES = {"encoder_multiplier": 4.0, "decoder_multiplier": 6.0}
+OPTIONS = _WEIGHTS | _RATES | {"details": 16, "discrete": False}
+_SCORED_IMAGES = 512
+
+
+class Reconstructor(Protocol):
+    """What `own_scores` uses of a trained model."""
+
+    @property
+    def state(self) -> Settled: ...
+
+    def reconstruct(self, images: np.ndarray) -> np.ndarray: ...
+
+
+def decibels(made: np.ndarray, true: np.ndarray) -> float:
+    """The peak signal-to-noise ratio of images in [0, 1], from the error pooled over all."""
+    return -10 * math.log10(max(np.square(made - true).mean(dtype=np.float64), 1e-10))
+
+
+def own_scores(model: Reconstructor, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
+    """How well held-out images are reconstructed, and how many categories each factor has."""
+    rng, rows = np.random.default_rng(0), dataset.split_rows(held_out=True)
+    x = dataset.images.read(rng.permutation(rows)[:_SCORED_IMAGES], rng)
+    counts = zip(dataset.factor_names, model.state.codebook.categories.tolist(), strict=True)
+    return {
+        "reconstruction_db": score(decibels(model.reconstruct(x), x)),
+        **{f"categories_{name}": score(count) for name, count in counts if count},
+    }
+
+
+def _check(task: Task, config: Config) -> None:
+    if task.image_shape[0] == 1:
+        raise UserError("The method direct reads pixels, not features. With those, use `probe`.")
+    if task.kinds == ("none",):
+        raise UserError("The method direct learns from pairs or labels, and has none.")
+
+
+METHOD = HookedMethod(
+    lambda task, config: Direct(task, config).learner(),
+    {"direct": OPTIONS},
+    check=_check,
+    limits={f"direct.{name}": (0, math.inf) for name in _WEIGHTS | _RATES}
+    | {"direct.details": (1, 64)},
+    settle=lambda task, config, state: Direct(task, config).settle(state),
+    nuisance_latents=16,
+    score=own_scores,
+)
