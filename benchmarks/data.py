@@ -1,12 +1,13 @@
-"""Times the data layer on large inputs: a Shapes3D-sized file, and million-row CSV files.
+"""Times the data layer on large inputs: a Shapes3D-sized file, long CSV files, photographs.
 
-    python benchmarks/data.py [--only=shapes3d|pairs|numbers] [--dir=SCRATCH]
+    python benchmarks/data.py [--only=shapes3d|pairs|numbers|photos] [--dir=SCRATCH]
 
 Each measurement runs in a new process. Private memory is the peak of anonymous resident memory,
 which leaves out the page cache (Linux only). Needs 7 GB of disk, which is freed afterwards.
 """
 
 import argparse
+import io
 import multiprocessing
 import os
 import tempfile
@@ -34,14 +35,8 @@ def write_shapes3d(path: Path) -> None:
     room = scene.scene(64)
     stored = room.images.stored
     with h5py.File(path, "w") as file:
-        file["labels"] = room.factors * [0.1, 0.1, 0.1, 0.5 / 7, 1, 30 / 7] + [
-            0,
-            0,
-            0,
-            0.75,
-            0,
-            -30,
-        ]
+        steps, starts = [0.1, 0.1, 0.1, 0.5 / 7, 1, 30 / 7], [0, 0, 0, 0.75, 0, -30]
+        file["labels"] = room.factors * steps + starts
         shape, chunks = (room.images.count, 64, 64, 3), (15_000, 4, 4, 3)
         images = file.create_dataset("images", shape, np.uint8, chunks=chunks, compression=1)
         for start in range(0, len(images), chunks[0]):
@@ -52,12 +47,36 @@ def write_pairs(path: Path, images: int = 20_000) -> None:
     rng = np.random.default_rng(0)
     (path.parent / "img").mkdir()
     for i in range(images):
-        Image.new("L", (16, 16), i % 256).save(path.parent / f"img/{i}.png")
+        Image.fromarray(rng.integers(256, size=(16, 16), dtype=np.uint8)).save(
+            path.parent / f"img/{i}.png"
+        )
     with path.open("w") as file:
         file.write("a,b,relation,factor\n")
         for a, b, k in rng.integers([images, images, 3], size=(ROWS, 3)).tolist():
             relation = "greater" if a > b else "less" if a < b else "equal"
             file.write(f"img/{a}.png,img/{b}.png,{relation},factor{k}\n")
+
+
+def write_photos(folder: Path, numbers: range) -> None:
+    """Twelve-megapixel JPEG files of 3 MB: one grainy picture, with a number appended to each."""
+    rng, content = np.random.default_rng(0), io.BytesIO()
+    Image.fromarray(rng.integers(256, size=(300, 400, 3), dtype=np.uint8)).resize(
+        (4000, 3000)
+    ).save(content, "JPEG", quality=85)
+    folder.mkdir(parents=True, exist_ok=True)
+    for i in numbers:
+        (folder / f"{i}.jpg").write_bytes(content.getvalue() + str(i).encode())
+
+
+def write_judgements(path: Path, images: int, rows: int = 100_000) -> None:
+    rng = np.random.default_rng(0)
+    a, step = rng.integers(images, size=rows), rng.integers(1, images, size=rows)
+    relations = rng.choice(["greater", "less", "equal", "same", "different"], rows)
+    lines = (
+        f"img/{i}.jpg,img/{j}.jpg,{how},f{i % 3},ana\n"
+        for i, j, how in zip(a, (a + step) % images, relations, strict=True)
+    )
+    path.write_text("a,b,relation,factor,judge\n" + "".join(lines))
 
 
 def write_numbers(path: Path) -> None:
@@ -103,7 +122,7 @@ def measure(title: str, work: Callable[..., None], *arguments: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("shapes3d", "pairs", "numbers"))
+    parser.add_argument("--only", choices=("shapes3d", "pairs", "numbers", "photos"))
     parser.add_argument("--dir", help="where to write the scratch files")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
@@ -116,6 +135,12 @@ def main() -> None:
             measure("Parse 1,000,000 pairs", parse, path, False)
             measure("Load them: check, split, decode 20,000 PNG files", load, path, 16)
             measure("Load them again", load, path, 16)
+        if args.only in (None, "photos"):
+            write_photos(folder := Path(scratch, "photos", "img"), range(1000))
+            write_judgements(path := folder.parent / "pairs.csv", 1000)
+            measure("Load 1,000 12 MP JPEG files and 100,000 judgements", load, path, 64)
+            write_photos(folder, range(1000, 1010))
+            measure("Load them again, with ten more files", load, path, 64)
         if args.only in (None, "shapes3d"):
             write_shapes3d(path := Path(scratch, "3dshapes.h5"))
             measure("Convert a Shapes3D-sized file", load, path, 64)

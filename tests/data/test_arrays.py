@@ -1,12 +1,12 @@
 import h5py
 import numpy as np
 import pytest
+from data.preparing import prepare_images
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from weak_disentangle.data.io import arrayfile, pixels
-from weak_disentangle.data.io.images import prepare_images
 from weak_disentangle.data.load import load_dataset, outline
 from weak_disentangle.errors import Notice, UserError
 

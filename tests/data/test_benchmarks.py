@@ -8,13 +8,13 @@ import tarfile
 import h5py
 import numpy as np
 import pytest
+from data.preparing import prepare_images
 from PIL import Image
 
 from weak_disentangle.data.benchmarks import readers
 from weak_disentangle.data.catalog import CATALOG
 from weak_disentangle.data.factors import grid_classes
 from weak_disentangle.data.io import pixels
-from weak_disentangle.data.io.images import prepare_images
 from weak_disentangle.data.load import load_dataset, outline, peek
 from weak_disentangle.errors import UserError
 

@@ -62,3 +62,13 @@ def test_a_row_of_a_grid_s_contact_sheet_varies_one_factor(k):
     factors = scene.factors[panel.rows]
     assert (factors[..., k] == np.arange(scene.sizes[k])).all()
     assert not np.ptp(np.delete(factors, k, axis=-1), axis=1).any()
+
+
+def test_a_preview_replaces_an_earlier_one_and_no_other_file(tmp_path, capsys):
+    Image.new("L", (8, 8), 9).save(tmp_path / "images.png")
+    np.save(tmp_path / "a.npy", np.full((3, 8, 8), 99, np.uint8))
+    before = (tmp_path / "images.png").read_bytes()
+    command = ["data", "preview", str(tmp_path / "a.npy"), f"--out={tmp_path}"]
+    assert main(command) == 1 and (tmp_path / "images.png").read_bytes() == before
+    assert "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == main(command) == 0

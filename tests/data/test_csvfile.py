@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weak_disentangle import files
 from weak_disentangle.data.io.csvfile import read_table
-from weak_disentangle.errors import UserError
+from weak_disentangle.errors import Notice, UserError
 
 CLEAN = "größe,y\n1.5,2\n-3.25,4\n"
 
@@ -133,3 +134,74 @@ def test_whatever_the_csv_module_writes_reads_back(tmp_path_factory, rows, separ
     path.write_bytes(text.getvalue().encode())
     table = read_table(path)
     assert list(zip(*map(table.text, "abc"), strict=True)) == rows
+
+
+@pytest.mark.parametrize("later", ["", '7,"smaller\n', '7,"fine"\n'])
+def test_a_quote_that_never_closes_is_refused_at_its_line(read, later):
+    text = f'a,notes\n1,\n2,"bigger\n3,\n{later}4,\n'
+    with pytest.raises(UserError, match="line 3: a quote opens here"):
+        read(text)
+    assert read(text, open_quotes=True).lines[1] == 3
+
+
+def test_quotes_that_join_what_look_like_rows_are_warned_of(read):
+    with pytest.raises(UserError, match="line 2: a quote opens"):
+        read('a,notes\n1,"bigger')
+    with pytest.warns(Notice, match="one row of lines 2 to 4"):
+        read('a,notes\n1,"bigger\n2,\n3,5"\n')
+
+
+def test_an_assumed_encoding_and_a_dropped_title_are_named(read):
+    with pytest.warns(Notice, match="Windows-1252"):
+        read("a,b\nwielkość,1\n", "cp1250")
+    with pytest.warns(Notice, match="before line 2 is taken for a title"):
+        read("by,Ana\na,b,c\n1,2,3\n")
+
+
+def test_a_file_of_ten_thousand_columns_reads(read):
+    values = np.random.default_rng(0).random((2, 10_000))
+    assert (
+        len(read("\n".join(",".join(map(repr, row)) for row in values.tolist())).header) == 10_000
+    )
+
+
+CELLS = st.text(st.sampled_from("ab1é€½±§大😀 ,;\t|\"'=+-@#\n"), max_size=6).map(str.strip)
+
+
+@given(
+    st.lists(st.tuples(CELLS.map("x{}".format), CELLS, CELLS), min_size=1, max_size=6),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+)
+@pytest.mark.filterwarnings("ignore:.*one row of lines")
+def test_whatever_we_write_reads_back_in_any_unicode(tmp_path_factory, rows, encoding):
+    path = tmp_path_factory.getbasetemp() / "ours.csv"
+    path.write_bytes(files.to_csv(("image", "b", "c"), rows).decode().encode(encoding))
+    table = read_table(path, expect=["image"])
+    assert list(zip(*map(table.text, range(3)), strict=True)) == rows
+
+
+@given(st.integers(0, 59), st.sampled_from(['"', ",", ",x", "\n", '""', ""]), st.booleans())
+def test_a_slip_loses_no_other_row_or_is_refused_by_line(tmp_path_factory, place, slip, replaces):
+    rows = [f"r{i},s{i},t{i}\n" for i in range(7)]
+    body, path = "".join(rows), tmp_path_factory.getbasetemp() / "slip.csv"
+    path.write_text("image,b,c\n" + body[:place] + slip + body[place + replaces :])
+    hit = place // len(rows[0])
+    try:
+        table = read_table(path, expect=["image"])
+    except UserError as error:
+        assert f"line {hit + 2}:" in str(error) or f"line {hit + 3}:" in str(error)
+    else:
+        read = [",".join(row) + "\n" for row in zip(*map(table.text, range(3)), strict=True)]
+        assert len(read) == 7 and read[:hit] + read[hit + 1 :] == rows[:hit] + rows[hit + 1 :]
+
+
+@given(st.binary(max_size=40) | st.text(',;"\n\r #a1.', max_size=40).map(str.encode))
+@pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
+def test_any_bytes_give_a_table_or_a_message(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_bytes(content)
+    try:
+        table = read_table(path)
+        assert all(len(table.labels(i)) == len(table) for i in range(len(table.header)))
+    except UserError as error:
+        assert "any.csv" in str(error)

@@ -3,10 +3,10 @@ import zlib
 
 import numpy as np
 import pytest
+from data.preparing import prepare_images
 from PIL import Image
 
 from weak_disentangle.data.io.imagefiles import read_image
-from weak_disentangle.data.io.images import prepare_images
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
 

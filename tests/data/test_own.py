@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from weak_disentangle import files
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.theory.supervision import Supervision
+from weak_disentangle.supervision.pools import build_pools
+from weak_disentangle.theory.supervision import Supervision, format_sets, parse_sets
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few")
 HEADER = "a,b,relation,factor\n"
@@ -188,3 +190,75 @@ def test_labels_combine_with_pairs(load):
     assert dataset.factor_names == ("colour", "größe", "shape")
     assert dataset.factors[[0, 3, 4]].tolist() == [[-1, -1, 0], [-1, 0, 1], [-1, 1, -1]]
     assert dataset.supervision.label == ((1,), (2,))
+
+
+def test_every_vote_is_kept_with_its_judge_and_line(load):
+    rows = ["1,2,>,size,ana", "2,1,<,size,bo", "1,2,less,size,cy", "3,4,Same,kind,ana"]
+    rows += ["3,5,different,kind,bo", "6,7,skip,weight,bo"]
+    text = "a,b,relation,factor,judge\n"
+    text += "\n".join("café/{}.png,café/{}.png,{},{},{}".format(*row.split(",")) for row in rows)
+    with pytest.warns(Notice, match="in 1 pair: lines 2, 3, 4.*leave out 0 pairs"):
+        dataset = load(text, held_out=0)
+        repeated = load(text + "\ncafé/3.png,café/4.png,same,kind,bo", held_out=0)
+    votes = dataset.judgements["rank"]
+    assert dataset.factor_names == ("kind", "size") and list(dataset.pairs) == ["share", "rank"]
+    assert votes.rows.tolist() == [[1, 2], [2, 1], [1, 2]] and votes.order.tolist() == [1, -1, -1]
+    assert votes.judges.tolist() == ["ana", "bo", "cy"] and votes.lines.tolist() == [2, 3, 4]
+    assert dataset.judgements["different"].rows.tolist() == [[3, 5]]
+    assert dataset.image_names[3] == "café/3.png"
+    assert repeated.fingerprint == dataset.fingerprint
+    assert repeated.full_fingerprint != dataset.full_fingerprint
+
+
+def test_an_excluded_image_goes_with_its_rows_even_if_it_is_gone(load, tmp_path):
+    (tmp_path / "café/9.png").unlink()
+    text = ranks((1, "less", 2), (2, "less", 9), (3, "less", 4))
+    with pytest.warns(Notice, match="excludes 2 images, and with that 2 rows"):
+        dataset = load(text + "café/9.png,,exclude,\ncafé/3.png,café/3.png,exclude,size")
+    assert dataset.images.count == 10 and comparisons(dataset) == [(1, 2, -1)]
+
+
+def test_rows_without_their_image_are_skipped_on_request(load, tmp_path):
+    (tmp_path / "café/11.png").write_text("not an image")
+    text = ranks((1, "less", 2), (2, "less", 99), (11, "less", 4))
+    with pytest.raises(UserError, match="set skip_missing"):
+        load(text)
+    with pytest.warns(Notice, match=r"left out 2 rows .*lines 3, 4"):
+        assert comparisons(load(text, skip_missing=True)) == [(1, 2, -1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "says"),
+    [
+        ("worker_id", ("4", "7"), "hold ids"),
+        ("when", ("2024-01-02 10:00", "2024-01-03 11:00"), "hold times"),
+        ("other", ("café/3.png", "café/4.png"), "names images.*data import"),
+    ],
+)
+def test_a_column_of_labels_that_is_no_factor_is_warned_of(load, name, cells, says):
+    with pytest.warns(Notice, match=f"column '{name}' is taken for a factor, but .*{says}"):
+        load(f"image,size,{name}\ncafé/1.png,1,{cells[0]}\ncafé/2.png,2,{cells[1]}")
+
+
+@pytest.mark.parametrize("text", ["winner,loser\n1.png,2.png", HEADER + "1,2,left,size"])
+def test_another_tool_s_table_is_pointed_to_the_importer(load, text):
+    with pytest.raises(UserError, match="data import"):
+        load(text)
+
+
+def test_names_that_look_like_formulas_read_back_and_can_be_chosen(load, tmp_path):
+    for name in ("-5.png", "'=6.png"):
+        Image.new("L", (8, 8), 200 + len(name)).save(tmp_path / name)
+    rows = [("-5.png", 1, 2), ("'=6.png", 2, 1)]
+    dataset = load(files.to_csv(("image", "=1+1", "width/height"), rows).decode())
+    assert dataset.factor_names == ("=1+1", "width/height")
+    assert dataset.image_names == ("'=6.png", "-5.png") and dataset.factors[1].tolist() == [0, 1]
+    assert parse_sets("Width/Height/=1+1+width/height", dataset.factor_names) == ((1,), (0, 1))
+    assert format_sets([(0, 1), (2,)], ["a", "b", "a+b"]) == "0+1/2"
+
+
+def test_the_order_given_to_words_is_shown(load):
+    words = ["small", "medium", "large"] * 4
+    dataset = load("image,size\n" + "".join(f"café/{i}.png,{x}\n" for i, x in enumerate(words)))
+    with pytest.warns(Notice, match="large < medium < small. To give another order"):
+        build_pools(dataset, [Supervision(rank=((0,),))])

@@ -54,3 +54,14 @@ def test_every_factor_keeps_pairs_to_train_on(count, pairs, fraction, seed):
     held = hold_out(dataset(count, rows, factor), fraction)
     assert set(factor[~held[rows].any(axis=1)]) == set(factor)
     assert np.array_equal(held, hold_out(dataset(count, rows, factor), fraction))
+
+
+def test_a_part_is_split_again_with_copies_together():
+    rows = np.random.default_rng(0).integers(200, size=(300, 2))
+    images = Images(np.zeros((200, 1, 1, 1), np.uint8), 200)
+    pairs = {"share": Pairs.on((0,), 1, rows)}
+    dataset = Dataset("", images, "", ("a",), pairs=pairs, originals=np.arange(200) // 2 * 2)
+    among = np.arange(200) < 100
+    held = split.hold_out(dataset, 0.5, among)
+    assert 30 <= held.sum() <= 60 and not held[~among].any()
+    assert np.array_equal(held[::2], held[1::2])

@@ -25,6 +25,7 @@ _MAX_FRACTIONAL_CLASSES = 100
 # An "unknown" factor has no label at all: only pairs speak of it.
 Kind = Literal["ordered", "continuous", "text", "unknown"]
 Levels = Sequence[float] | Sequence[str]  # The value of each class of one factor, in order.
+SortKey = Callable[[str], str | tuple[str, str]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class FactorTable:
         """From an (M,) column of numbers or text per factor. NaN, None and "" are unknown."""
         return cls.literal(columns, bins).interpreted(bins)
 
-    def interpreted(self, bins: int = BINS, order: Callable[[str], Sequence[str]] = str) -> Self:
+    def interpreted(self, bins: int = BINS, order: SortKey = str) -> Self:
         """With text that is all numbers read as numbers, and words that look alike made one."""
         if "text" not in self.kinds:
             return self
@@ -200,9 +201,7 @@ def is_filled(column: np.ndarray) -> np.ndarray:
     return column != "" if column.dtype.kind == "U" else ~np.isnan(column)
 
 
-def _interpret(
-    name: str, texts: Sequence[str], order: Callable[[str], Sequence[str]]
-) -> tuple[np.ndarray, Levels]:
+def _interpret(name: str, texts: Sequence[str], order: SortKey) -> tuple[np.ndarray, Levels]:
     """The class that each of some distinct texts stands for, and the levels of those classes."""
     words = [tidy(unicodedata.normalize("NFKC", text)) for text in texts]
     try:

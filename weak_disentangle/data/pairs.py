@@ -69,7 +69,3 @@ class Pairs:
         """(n, 2) rows of the rank pairs that are no tie, the image with the greater value first."""
         assert self.order is not None
         return self.swapped(self.order < 0).rows[self.order != 0]
-
-
-def supervision_of(dataset):  # type: ignore[no-untyped-def]
-    return dataset.supervision

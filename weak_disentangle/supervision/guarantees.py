@@ -3,7 +3,6 @@
 NumPy and the data readers are imported only when a question needs them, so the rest start at once.
 """
 
-import dataclasses
 import numbers
 import os
 from collections import Counter
@@ -75,10 +74,11 @@ def guarantees(
     sets = {kind: getattr(given, kind) + _read_sets(s, names) for kind, s in added}
     sets["rank"] = _singly(sets["rank"])
     sets = {kind: tuple(dict.fromkeys(each)) for kind, each in sets.items()}
-    if change_shares_nuisance is not None:
-        given = dataclasses.replace(given, change_shares_nuisance=change_shares_nuisance)
+    if change_shares_nuisance is None:
+        change_shares_nuisance = given.change_shares_nuisance
+    supervision = Supervision(**sets, change_shares_nuisance=change_shares_nuisance)
     nuisance = source.nuisance if nuisance is None else nuisance
-    derived = derive(Supervision(*sets.values(), given.change_shares_nuisance), names, nuisance)
+    derived = derive(supervision, names, nuisance)
 
     targets, (kinds, offers) = _read_sets(plan, names), _read_can(can, names)
     if not isinstance(max_set, numbers.Integral) or max_set < 1:

@@ -148,5 +148,5 @@ def _plans(
             if how == "change":
                 mask[slot] = ~mask[slot]
                 mask[slot, -1] = supervision.change_shares_nuisance
-        plans[kind] = Plan(first, length, mask, np.int32(len(found)))
+        plans[kind] = Plan(first, length, mask, np.array(len(found), np.int32))
     return plans

@@ -6,7 +6,6 @@ import sys
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import filelock
 from PIL import Image
@@ -61,7 +60,7 @@ def _retrieve(remote: Remote, folder: Path) -> None:
         headers={"User-Agent": f"weak-disentangle/{__version__}"},  # Wikimedia insists on one.
     )
 
-    def checked(url: str, draft: str, owner: Any) -> None:
+    def checked(url: str, draft: str, owner: object) -> None:
         http(url, draft, owner)
         _check(Path(draft), remote)
 

@@ -7,11 +7,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from weak_disentangle.errors import UserError
+
+if TYPE_CHECKING:
+    import h5py
 
 SUFFIXES = (".npz", ".npy", ".h5", ".hdf5")
 MAX_BYTES = 2 << 30  # Of an array that is read whole.
@@ -133,7 +136,7 @@ class ArrayFile:
                 self.shapes[key], _, self.dtypes[key] = _header(stream)
 
     def _list_hdf5(self) -> None:
-        def note(key: str, node: Any) -> None:
+        def note(key: str, node: "h5py.Dataset | h5py.Group") -> None:
             if getattr(node, "shape", None) is not None:
                 self.shapes[key], self.dtypes[key] = node.shape, node.dtype
 
@@ -141,7 +144,7 @@ class ArrayFile:
             file.visititems(note)
 
 
-def slabs(array: Any, item_axes: int) -> Iterator[np.ndarray]:
+def slabs(array: "np.ndarray | h5py.Dataset", item_axes: int) -> Iterator[np.ndarray]:
     """As `ArrayFile.slabs`, for anything that can be sliced."""
     shape, item = array.shape, array.shape[-item_axes:]
     if len(shape) == item_axes:
@@ -151,7 +154,7 @@ def slabs(array: Any, item_axes: int) -> Iterator[np.ndarray]:
     last = len(shape) - item_axes - 1
     axis = next((i for i in range(last) if spans[i] <= _MAX_SLAB_BYTES), last)
     # HDF5 inflates a whole chunk to read any of it, and the publishers' span thousands of images.
-    depth = array.chunks[axis] if getattr(array, "chunks", None) else 1
+    depth = chunks[axis] if (chunks := getattr(array, "chunks", None)) else 1
     step = max(1, _SLAB_BYTES // spans[axis] // depth) * depth
     step = max(1, min(step, _MAX_SLAB_BYTES // spans[axis]))
     for outer in np.ndindex(shape[:axis]):
@@ -165,7 +168,7 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return np.lib.format.read_array_header_2_0(stream)
 
 
-def _hdf5(path: Path) -> Any:
+def _hdf5(path: Path) -> "h5py.File":
     import h5py
 
     return h5py.File(path, "r", locking=False)  # Locks fail on many network file systems.

@@ -1,6 +1,5 @@
 """The project's one CSV reader. A file as people really save it reads like a clean one."""
 
-import csv
 import dataclasses
 import functools
 import itertools
@@ -86,14 +85,13 @@ class Table:
         self, columns: Sequence[int | str] | None = None, *, allow_empty: bool = False
     ) -> np.ndarray:
         """(n, k) finite float64, from all columns by default. Allowed empty cells are NaN."""
-        values, problems = self.try_numbers(columns, allow_empty=allow_empty)
+        values, problems = self._numbers(columns, allow_empty)
         refuse(self.path, problems)
         return values
 
-    def try_numbers(
-        self, columns: Sequence[int | str] | None = None, *, allow_empty: bool = False
+    def _numbers(
+        self, columns: Sequence[int | str] | None, allow_empty: bool
     ) -> tuple[np.ndarray, list[Problem]]:
-        """As `numbers`, but returns the problems, for a caller that has others to report."""
         chosen = range(len(self.header)) if columns is None else list(map(self._index, columns))
         values, problems = np.empty((len(self), len(chosen))), []
         for k, i in enumerate(chosen):
@@ -114,8 +112,11 @@ class Table:
         slip, which goes to `problems`, or is refused if there is no such list.
         """
         if self.numeric_share(column) > 0.5:
-            values, faults = self.try_numbers([column], allow_empty=True)
-            refuse(self.path, faults) if problems is None else problems.extend(faults)
+            values, faults = self._numbers([column], allow_empty=True)
+            if problems is None:
+                refuse(self.path, faults)
+            else:
+                problems += faults
             return values[:, 0]
         cells, index = self.categories(column)
         words = [fold(unicodedata.normalize("NFKC", tidy(cell))).rstrip(".") for cell in cells]
@@ -196,11 +197,9 @@ def read_table(
     if file.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a CSV file.")
     text, encoding = csvlayout.read_lines(file)
-    if not open_quotes:
-        text.append("\n")  # So that an open quote on the last line spans lines, as any other does.
     layout = csvlayout.find_layout(file, text, encoding, expect)
     if not open_quotes:
-        _check_quotes(path, text, layout)
+        refuse(path, csvlayout.open_quotes(path, text, layout))
     lines: list[int] = []
     problems: list[Problem] = []
     rows = _rows(text, layout, lenient, lines, problems)
@@ -222,24 +221,6 @@ def read_table(
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
     return Table(str(path), layout, header, np.array(lines, np.int32), columns, tuple(problems))
-
-
-def _check_quotes(path: object, text: Sequence[str], layout: CsvLayout) -> None:
-    """A cell may span lines. But a stray quote makes one cell of all the rows up to the next."""
-    if not any('"' in line for line in text):
-        return
-    dialect = {"delimiter": layout.separator, "skipinitialspace": True}
-    reader, before = csv.reader(text, **dialect), 0
-    for _ in reader:
-        span, before = text[before : reader.line_num], reader.line_num
-        first = before - len(span) + 1
-        try:
-            if len(span) > 1:
-                next(csv.reader(span, strict=True, **dialect))
-        except csv.Error:
-            refuse(path, [(first, "a quote opens here and is never closed. Close or remove it")])
-        if len(span) > 1 and all(x.count(layout.separator) >= layout.width - 1 for x in span):
-            warn(f"{path}: quotes make one row of lines {first} to {before}. Is one of them stray?")
 
 
 def _rows(

@@ -52,12 +52,12 @@ def read_lines(path: Path) -> tuple[list[str], str]:
 
 
 def parse(
-    lines: Iterable[str], separator: str, start: int = 0
+    lines: Iterable[str], separator: str, start: int = 0, remarks: bool = False
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each row that says something, after the numbers of the lines before it and through it."""
     reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), start
     for row in reader:
-        if (row and row[0].strip()[:1] not in ("", "#")) or not _is_remark(row):
+        if remarks or (row and row[0].strip()[:1] not in ("", "#")) or not _is_remark(row):
             yield before, start + reader.line_num, row
         before = start + reader.line_num
 
@@ -93,6 +93,23 @@ def find_layout(
     if any(len(row) > 1 for _, _, row in rows[:top]):
         warn(f"{path}: all before line {rows[top][0] + 1} is taken for a title, and left out.")
     return CsvLayout(encoding, separator, before, header, len(header or first))
+
+
+def open_quotes(path: object, lines: Sequence[str], layout: CsvLayout) -> list[tuple[int, str]]:
+    """A cell may span lines. But a stray quote makes one cell of all the rows up to the next."""
+    if not any('"' in line for line in lines):
+        return []
+    lines = [*lines, "\n"]  # So that an open quote on the last line spans lines, as any other does.
+    for before, through, _ in parse(lines, layout.separator, remarks=True):
+        if len(span := lines[before:through]) == 1:
+            continue
+        try:
+            next(csv.reader(span, delimiter=layout.separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return [(before + 1, "a quote opens here and is never closed. Close or remove it")]
+        if all(line.count(layout.separator) >= max(1, layout.width - 1) for line in span):
+            warn(f"{path}: quotes make one row of lines {before + 1} to {through}. Is one stray?")
+    return []
 
 
 def _is_remark(row: list[str]) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from weak_disentangle.data.io.source import RULES
-from weak_disentangle.data.text import counted, fold, natural_order, some  # noqa: F401
+from weak_disentangle.data.text import counted, natural_order, some
 from weak_disentangle.errors import UserError, warn
 
 MAX_PIXELS = 80_000_000

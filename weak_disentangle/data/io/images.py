@@ -23,14 +23,6 @@ ImagesLike = OneImage | Sequence[OneImage] | ArrayLike
 ImagesOrPath = ImagesLike
 
 
-def prepare_images(
-    images: ImagesLike, preprocessing: Recipe, image_shape: Sequence[int] | None = None
-) -> tuple[list[str], np.ndarray]:
-    """As `prepare_batches`, in one array."""
-    names, batches = prepare_batches(images, preprocessing, image_shape)
-    return names, np.concatenate(list(batches))
-
-
 def prepare_batches(
     images: ImagesLike,
     preprocessing: Recipe,

@@ -11,7 +11,6 @@ from weak_disentangle.errors import UserError
 
 MAX_WIDTH, MAX_NUMBERS = 256, 2**27
 _LARGEST = 1e15  # Squares of differences must fit in float32.
-_TABLES = (".csv", ".tsv", ".txt", ".tab")
 
 
 def holds_vectors(source: str) -> bool:
@@ -19,7 +18,7 @@ def holds_vectors(source: str) -> bool:
     path = load.local(source)
     if path.is_file() and path.suffix.lower() in arrayfile.SUFFIXES:
         return all(len(shape) < 3 for shape in arrayfile.ArrayFile(path).shapes.values())
-    if path.is_file() and path.suffix.lower() in _TABLES:
+    if path.is_file() and path.suffix.lower() in load.TABLES:
         from weak_disentangle.data.io.csvfile import read_table  # Arrow is slow to import.
 
         table = read_table(path)  # A CSV of labels or of pairs lists image files.
@@ -31,7 +30,7 @@ def holds_vectors(source: str) -> bool:
 def read_samples(source: str) -> np.ndarray:
     """(n, K) float32: finite, and not all the same."""
     path = load.local(source)
-    values = _read_table(path) if path.suffix.lower() in _TABLES else _read_array(path)
+    values = _read_table(path) if path.suffix.lower() in load.TABLES else _read_array(path)
     if (wrong := ~(np.abs(values) <= _LARGEST)).any():  # A NaN fails the comparison too.
         row, column = np.argwhere(wrong)[0]
         raise UserError(
@@ -54,10 +53,9 @@ def _read_table(path: Path) -> np.ndarray:
 
 def _read_array(path: Path) -> np.ndarray:
     file = arrayfile.ArrayFile(path)
-    if "samples" not in file.shapes and len(file.shapes) != 1:
+    if (key := file.find("samples", alone=True)) is None:
         held = ", ".join(file.shapes) or "no arrays"
         raise UserError(f"{path} holds {held}. Save the samples alone, or name them 'samples'.")
-    key = "samples" if "samples" in file.shapes else next(iter(file.shapes))
     if file.dtypes[key].kind not in "buif":
         raise UserError(
             f"The samples in {path} are of type {file.dtypes[key]}, as rows of uneven width would "

@@ -1,5 +1,7 @@
 """Image data sets prepared by TensorFlow Datasets, read without TensorFlow or the network."""
 
+from __future__ import annotations
+
 import contextlib
 import difflib
 import importlib.util
@@ -10,7 +12,8 @@ import struct
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import google_crc32c
 import numpy as np
@@ -23,6 +26,11 @@ from weak_disentangle.data.io.arrayfile import reading
 from weak_disentangle.data.io.source import Request, Source, decode
 from weak_disentangle.data.text import natural_order
 from weak_disentangle.errors import UserError, unknown
+
+if TYPE_CHECKING:
+    from tensorflow_datasets.core import DatasetBuilder
+    from tensorflow_datasets.features import FeatureConnector
+    from tensorflow_datasets.proto.tf_feature_pb2 import Feature
 
 # Each builder's label features in grid order, and the factor each is. None is nuisance.
 BENCHMARKS: dict[str, dict[str, str | None]] = {
@@ -102,7 +110,7 @@ def _installed(module: str) -> bool:
     return importlib.util.find_spec(module) is not None
 
 
-def _library() -> Any:
+def _library() -> ModuleType:
     """TFDS, kept from asking Google Cloud Storage or the metadata server for anything."""
     os.environ.setdefault("NO_GCE_CHECK", "true")
     import tensorflow_datasets
@@ -153,7 +161,9 @@ def _read(folder: Path, chosen: Sequence[str]) -> Source:
     )
 
 
-def _flatten(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(
+    features: FeatureConnector, prefix: str = ""
+) -> Iterator[tuple[str, FeatureConnector]]:
     for key, feature in features.items():
         if isinstance(feature, _library().features.FeaturesDict):
             yield from _flatten(feature, f"{prefix}{key}/")
@@ -162,7 +172,7 @@ def _flatten(features: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _label_features(
-    name: str, features: dict[str, Any], chosen: Sequence[str]
+    name: str, features: dict[str, FeatureConnector], chosen: Sequence[str]
 ) -> dict[str, str | None]:
     scalars = sorted(key for key, feature in features.items() if feature.shape == ())
     labels = {key: key.replace("/", "_") for key in chosen} or BENCHMARKS.get(name)
@@ -177,11 +187,11 @@ def _label_features(
     return dict(labels)
 
 
-def _scalar(feature: Any) -> Any:
+def _scalar(feature: Feature) -> float | bytes:
     return getattr(feature, feature.WhichOneof("kind")).value[0]
 
 
-def _examples(builder: Any) -> Iterator[Any]:
+def _examples(builder: DatasetBuilder) -> Iterator[dict[str, Feature]]:
     """Each record's features, undecoded, so that reading labels costs no image."""
     from tensorflow_datasets.proto import tf_example_pb2
 
@@ -190,7 +200,7 @@ def _examples(builder: Any) -> Iterator[Any]:
             yield tf_example_pb2.Example.FromString(record).features.feature
 
 
-def _records(builder: Any) -> Iterator[bytes]:
+def _records(builder: DatasetBuilder) -> Iterator[bytes]:
     form = builder.info.file_format.value if builder.info.file_format else "tfrecord"
     if form not in ("array_record", "tfrecord"):
         raise UserError(

@@ -11,7 +11,7 @@ from weak_disentangle.data.dataset import Dataset, fingerprint
 from weak_disentangle.data.factors import FactorTable, is_filled
 from weak_disentangle.data.io import csvfile, imagefiles, thumbnails
 from weak_disentangle.data.io.csvfile import Problem, Table
-from weak_disentangle.data.io.source import RULES, Request
+from weak_disentangle.data.io.source import Request
 from weak_disentangle.data.own import judgements, rows
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.data.pairs import Pairs
@@ -67,14 +67,13 @@ def load_tables(source: Path, labels: Path | None, request: Request) -> Dataset:
     return _supervised(images, paired, lists, columns)
 
 
-def read_list(path: Path, rules: int = RULES) -> Table:
-    """A CSV of pairs or of labels."""
+def _read(path: Path, rules: int) -> Table:
     expect = "relation", "image", "filename"
     return csvfile.read_table(path, expect=expect, lenient=True, open_quotes=rules == 1)
 
 
 def _tables(source: Path, labels: Path | None, rules: int) -> tuple[Table | None, Table | None]:
-    first, second = read_list(source, rules), read_list(labels, rules) if labels else None
+    first, second = _read(source, rules), _read(labels, rules) if labels else None
     if not rows.holds_pairs(first):
         if second:
             raise UserError(f"`labels` goes with a CSV of pairs, and {source} holds labels itself.")
