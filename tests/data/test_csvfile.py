@@ -158,6 +158,13 @@ def test_an_assumed_encoding_and_a_dropped_title_are_named(read):
         read("by,Ana\na,b,c\n1,2,3\n")
 
 
+def test_a_last_row_of_totals_is_left_out(read):
+    rows = "".join(f"r{i},{i}\n" for i in range(12))
+    with pytest.warns(Notice, match="line 14 is taken for a total"):
+        assert len(read(f"name,x\n{rows}Total,66\n")) == 12
+    assert len(read(f"name,x\naverage,1\n{rows}average,2\n")) == 14
+
+
 def test_a_file_of_ten_thousand_columns_reads(read):
     values = np.random.default_rng(0).random((2, 10_000))
     assert (

@@ -74,11 +74,11 @@ def test_damaged_files_are_skipped_on_request(tmp_path):
     picture(tmp_path / "good.png")
     (tmp_path / "bad.jpg").write_text("hello")
     (tmp_path / "gone.png").symlink_to("nowhere.png")
-    with pytest.raises(UserError, match="2 of the images.*skip_missing"):
+    with pytest.raises(UserError, match=r"2 of the images.*skip_missing"):
         load_dataset(tmp_path)
     with pytest.warns(Notice, match="2 of the images, which are skipped"):
         dataset = load_dataset(tmp_path, skip_missing=True)
-    with pytest.warns(Notice, match="bad.jpg"):
+    with pytest.warns(Notice, match=r"bad\.jpg"):
         names, _ = prepare_images(tmp_path, dataset.preprocessing, skip_missing=True)
     assert names == list(dataset.image_names) == ["good.png"]
 
@@ -130,7 +130,7 @@ def test_lists_of_paths_and_of_pil_images_give_what_the_folder_gives(tmp_path):
         assert opened.size == (9, 20)  # The caller's image is left as it was.
     assert names == [str(tmp_path / "b.png"), "1"]
     assert np.array_equal(images, dataset.images.stored[::-1])
-    with pytest.raises(UserError, match="none.pgm"):
+    with pytest.raises(UserError, match=r"none\.pgm"):
         prepare_images([tmp_path / "b.png", tmp_path / "none.pgm"], dataset.preprocessing)
 
 

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.dataset import Dataset, Images, Pairs
+from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.data.split import hold_out
 
 
@@ -62,6 +63,6 @@ def test_a_part_is_split_again_with_copies_together():
     pairs = {"share": Pairs.on((0,), 1, rows)}
     dataset = Dataset("", images, "", ("a",), pairs=pairs, originals=np.arange(200) // 2 * 2)
     among = np.arange(200) < 100
-    held = split.hold_out(dataset, 0.5, among)
+    held = hold_out(dataset, 0.5, among)
     assert 30 <= held.sum() <= 60 and not held[~among].any()
     assert np.array_equal(held[::2], held[1::2])

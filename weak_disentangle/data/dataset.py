@@ -56,10 +56,6 @@ class Images:
     painter: Painter | None = None  # None: what is stored is the image.
 
     @property
-    def plates(self) -> np.ndarray:
-        return self.stored
-
-    @property
     def shape(self) -> tuple[int, int, int]:
         _, height, width, channels = self.stored.shape
         return height, width, self.painter.channels if self.painter else channels

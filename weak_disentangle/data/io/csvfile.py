@@ -23,7 +23,7 @@ MAX_BYTES = 2 << 30
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")  # In any letter case.
 Problem = tuple[int, str]  # A line number, and what is wrong there.
 _SHOWN = 20
-_INERT = r"^'('*[-=+@])"  # How a cell such as -5.png is kept from being a spreadsheet's formula.
+_INERT = r"^'('*[-=+@\t\r])"  # How a cell such as -5.png is kept from being a formula.
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"  # % (thousands mark, decimal mark)
 
@@ -205,6 +205,9 @@ def read_table(
     rows = _rows(text, layout, lenient, lines, problems)
     cells = pa.array(itertools.chain.from_iterable(rows), pa.large_string())
     cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _INERT, r"\1")
+    if len(lines) > 10 and _ends_in_total(cells, layout.width):
+        warn(f"{path}: line {lines.pop()} is taken for a total, and left out.")
+        cells = cells[: -layout.width]
     if not lenient or not lines:
         refuse(path, problems)
     if not lines and not allow_empty:
@@ -237,6 +240,13 @@ def _rows(
         if row != layout.header:  # Files joined end to end repeat it.
             lines.append(before + 1)
             yield row
+
+
+def _ends_in_total(cells: pa.Array, width: int) -> bool:
+    """Whether the last row begins with a word such as Total, which is no value of its column."""
+    first = cells[len(cells) - width].as_py()
+    is_total = re.fullmatch(r"((grand )?totals?|sum|mean|average):?", first, re.IGNORECASE)
+    return bool(is_total) and pc.sum(pc.equal(cells, first)).as_py() == 1
 
 
 def _is_padding(name: str, cells: pa.Array, position: int) -> bool:

@@ -1,1 +1,0 @@
-from weak_disentangle.supervision.guarantees import guarantees  # noqa: F401
