@@ -36,7 +36,7 @@ def estimate(values: Sequence[float], statistic: str) -> Estimate:
 
 def differ(first: Sequence[float], second: Sequence[float], statistic: str) -> bool:
     """At 5%, two-sided: by Welch's test for means, and by Mann and Whitney's for medians."""
-    if min(len(first), len(second)) < 2:
+    if min(len(first), len(second)) < 2 or np.ptp([*first, *second]) < 1e-9:
         return False
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of equal seeds.
         if statistic == "mean":

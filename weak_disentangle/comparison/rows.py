@@ -156,7 +156,7 @@ def _by_setting(trials: Sequence[Trial], telling: Sequence[str]) -> dict[str, li
         fields = {name: value for name, value in seeds[0].fields.items() if value is not None}
         return ", ".join(filter(None, [seeds[0].method, describe(fields, telling)]))
 
-    settings = []
+    settings: list[list[Trial]] = []
     for same in group(trials, _key).values():
         seeds = [trial.seed for trial in same if trial.seed is not None]
         # One seed with two results: the folders differ in something that neither records.
@@ -183,7 +183,7 @@ def _values(trials: Sequence[Trial]) -> dict[Trial, dict[str, float]]:
     measured = {name for found in plain.values() for name in found}
     values = {}
     for trial, found in plain.items():
-        summaries = {}
+        summaries: dict[str, float] = {}
         for kind in _MEANS:
             names = [name for x in trial.factors if (name := f"{kind}.{x}") in measured]
             if any(name in found for name in names):

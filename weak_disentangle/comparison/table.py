@@ -44,9 +44,9 @@ class Comparison:
         rows = [
             {key: row.get(key) for key in ("data", "setting", *_COUNTS)}
             | {"metric": name}
-            | {key: found.get(key) for key in ("value", "low", "high", "best")}
+            | {key: found and found.get(key) for key in ("value", "low", "high", "best")}
             for row in self.rows
-            for name, found in row["metrics"].items() or [(None, {})]
+            for name, found in row["metrics"].items() or [(None, None)]
         ]
         return display.frame(rows, ("value", "low", "high"))
 

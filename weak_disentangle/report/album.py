@@ -120,5 +120,5 @@ def _from_file(path: str, recipe: pixels.Recipe) -> Image.Image | None:
     side = min(_SIDE, max(height, width))
     whole: pixels.Recipe = {**recipe, "shape": [side, side, 3], "fit": "stretch"}
     square = pixels.convert(values, pixels.adapt(whole, pixels.survey([values])))[0]
-    size = (max(1, side * edge // max(height, width)) for edge in (width, height))
-    return Image.fromarray(square).resize(tuple(size), Image.Resampling.LANCZOS)
+    across, down = (max(1, side * edge // max(height, width)) for edge in (width, height))
+    return Image.fromarray(square).resize((across, down), Image.Resampling.LANCZOS)

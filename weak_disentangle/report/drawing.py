@@ -99,7 +99,7 @@ def render(figure: Figure) -> Rendered:
         pdf = io.BytesIO()
         sheet.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     png, tiles = pictures.encoded(image, "PNG", dpi=(DPI, DPI)), list(map(image.crop, cells))
-    beside = figure.beside and render(figure.beside)
+    beside = render(figure.beside) if figure.beside else None
     return Rendered(figure, png, pdf.getvalue(), tiles, legend and image.crop(legend), beside)
 
 

@@ -50,10 +50,11 @@ def brief_verdict(study: Study, entry: Entry) -> tuple[str, list[str]]:
 
 def _defined(entry: Entry, k: int) -> Iterator[tuple[str, Score, float]]:
     """Factor k's scores, each with its chance level."""
-    scores = [(kind, entry.scores[kind][k], 0.0) for kind in PROPERTIES]
-    if ranked := entry.scores.get("ranking_accuracy"):
-        scores.insert(0, ("ranking_accuracy", ranked[k], 0.5))
-    return (one for one in scores if one[1]["value"] is not None)
+    if (ranked := entry.scores.get("ranking_accuracy")) and ranked[k]["value"] is not None:
+        yield "ranking_accuracy", ranked[k], 0.5
+    for kind in PROPERTIES:
+        if entry.value(kind, k) is not None:
+            yield kind, entry.scores[kind][k], 0
 
 
 def _over_judgements(factors: Sequence[FactorVerdict]) -> Figure:

@@ -112,9 +112,10 @@ class Study:
         fields = {member["id"]: member["fields"] for member in record["members"]}
 
         def entry(model: MemberScores) -> Entry:
-            sets = (tuple(map(tuple, model["supervision"].get(kind, ()))) for kind in KINDS)
-            name, status, step = model["id"], model["status"], model["step"]
-            return Entry(name, status, step, fields[name], Supervision(*sets), model)
+            given = (tuple(map(tuple, model["supervision"].get(kind, ()))) for kind in KINDS)
+            label, share, change, rank = given
+            name, supervision = model["id"], Supervision(label, share, change, rank)
+            return Entry(name, model["status"], model["step"], fields[name], supervision, model)
 
         everyone = [entry(model) for model in scores["models"] if model["id"] in fields]
         alike = group(everyone, lambda one: json.dumps(one.fields, sort_keys=True))

@@ -15,7 +15,7 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.hooks import Inputs, hooks_of
+from weak_disentangle.methods.hooks import Inputs, Picture, hooks_of
 from weak_disentangle.methods.probe import verdict
 from weak_disentangle.methods.registry import METHODS
 from weak_disentangle.report import album, build, curves, page, pictures, traversals
@@ -74,8 +74,11 @@ def conclude(
     model: Model, dataset: Dataset, inputs: Inputs, scores: Result, folder: epath.Path
 ) -> Result:
     """Saves a finished member's pictures. Returns the verdict, if a user's judgements give one."""
-    save_pictures(model, dataset, inputs, folder)
-    if not is_own(model.data) or hooks_of(model.method).show:
+    own = hooks_of(model.method).show
+    drawn = own(model, dataset, inputs) if own else _samples_and_traversals(model, dataset)
+    for name, one in drawn.items():
+        files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
+    if own or not is_own(model.data):
         return {}
     made = _make_album(model, dataset, scores)
     files.write_json(folder / "album.json", made)
@@ -124,8 +127,8 @@ def _album(run: "Run", entry: Entry) -> tuple[album.Album | None, list[str]]:
     """The saved album, or a new one if the data is at hand, and what the page should say of it."""
     path, notes = run.folder.member(entry.id) / "album.json", []
     saved = files.read_derived(path)
-    expected = {"format": album.FORMAT, "step": entry.step}
-    expected["fingerprint"] = run.record["data"]["fingerprint"]
+    fingerprint = run.record["data"]["fingerprint"]
+    expected = {"format": album.FORMAT, "step": entry.step, "fingerprint": fingerprint}
     if len(run.factor_names) > album.MOST_FACTORS:
         notes.append(f"Only the first {album.MOST_FACTORS} factors are shown with images.")
     if isinstance(saved, dict) and all(saved.get(key) == x for key, x in expected.items()):
@@ -144,22 +147,18 @@ def _album(run: "Run", entry: Entry) -> tuple[album.Album | None, list[str]]:
     return made, notes
 
 
-def save_pictures(model: Model, dataset: Dataset, inputs: Inputs, folder: epath.Path) -> None:
-    """Real beside generated images, and traversals, or else the method's own pictures."""
-    if own := hooks_of(model.method).show:
-        drawn = own(model, dataset, inputs)
-    else:
-        rng, grid = np.random.default_rng(0), (pictures.ROWS, pictures.COLUMNS)
-        count, shape = grid[0] * grid[1], (*grid, *dataset.images.shape)
-        real = dataset.images.read(rng.integers(dataset.images.count, size=count), rng)
-        drawn = {"samples.png": [("real", real.reshape(shape))]}
-        if model.can_generate:
-            names = _latent_names(model)
-            fake = model.generate(rng.standard_normal((count, len(names))))
-            drawn["samples.png"].append(("generated", fake.reshape(shape)))
-            drawn["traversals.png"] = list(traversals.traverse(model.generate, names, grid[1]))
-    for name, one in drawn.items():
-        files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
+def _samples_and_traversals(model: Model, dataset: Dataset) -> dict[str, Picture]:
+    rng, grid = np.random.default_rng(0), (pictures.ROWS, pictures.COLUMNS)
+    count, shape = grid[0] * grid[1], (*grid, *dataset.images.shape)
+    real = dataset.images.read(rng.integers(dataset.images.count, size=count), rng).reshape(shape)
+    if not model.can_generate:
+        return {"samples.png": [("real", real)]}
+    names = _latent_names(model)
+    fake = model.generate(rng.standard_normal((count, len(names)))).reshape(shape)
+    return {
+        "samples.png": [("real", real), ("generated", fake)],
+        "traversals.png": list(traversals.traverse(model.generate, names, pictures.COLUMNS)),
+    }
 
 
 def _latent_names(model: Model, matched: list[int] | None = None) -> list[str]:
