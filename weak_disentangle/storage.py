@@ -25,7 +25,8 @@ _SHARED_DISK_ERRORS = {errno.ESTALE, errno.ENETDOWN, errno.ENETUNREACH, errno.EH
 _DEVICE_ERRORS = re.compile(
     r"\b(UNAVAILABLE|ABORTED|CANCELLED|DEADLINE_EXCEEDED|DATA_LOSS):|halted unexpectedly|ECC"
 )
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class Outage(OSError):

@@ -166,9 +166,6 @@ class Heartbeat:
         del self._working[other]
 
 
-Pulse = Heartbeat
-
-
 def wait_until_silent(workdir: epath.Path) -> None:
     """Refuses a folder in which a heartbeat goes on, and clears those of the dead."""
     paths = list((workdir / "hosts").glob("*.json")) if (workdir / "hosts").exists() else []

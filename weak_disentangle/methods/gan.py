@@ -20,6 +20,7 @@ import jax
 import jax.numpy as jnp
 from optax import Params
 
+from weak_disentangle.data.groups import Array
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.inversion import fit_nuisance
@@ -67,7 +68,7 @@ class Gan:
             return discriminators.RankDiscriminator(*shape, self.config.supervision.ranked)
         return discriminators.LabelDiscriminator(*shape)  # No supervision is an empty label.
 
-    def observed(self, kind: str, draw: Draw) -> tuple[jax.Array, jax.Array]:
+    def observed(self, kind: str, draw: Draw) -> tuple[Array, Array]:
         """What a discriminator sees of a draw: its images, and what is said about them."""
         chex.assert_shape(draw.x, (SIDES[kind], len(draw.y), *self.task.image_shape))
         x = draw.x.astype(style_of(self.config).dtype)

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from weak_disentangle.data.groups import Array
 from weak_disentangle.methods.base import Config, Losses
 from weak_disentangle.networks.layers import Scalar
 from weak_disentangle.supervision.draws import Draw
@@ -95,7 +96,7 @@ def spread(codes: jax.Array) -> Losses:
     }
 
 
-def borrow_shared(codes: jax.Array, mask: jax.Array, owners: tuple[int, ...]) -> jax.Array:
+def borrow_shared(codes: jax.Array, mask: Array, owners: tuple[int, ...]) -> jax.Array:
     """A pair's codes (2, B, L) -> the first's (B, L), with each shared factor's from the second.
 
     Given an image's own codes, a generator reads one factor from faint traces in another's code.

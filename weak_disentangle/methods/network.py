@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from flax.typing import VariableDict
 
+from weak_disentangle.data.groups import Array
 from weak_disentangle.methods.base import Config
 from weak_disentangle.networks.layers import Scalar, Style
 
@@ -21,7 +22,7 @@ class Network(NamedTuple):
     average: VariableDict | None = None  # A running mean of `variables`. Training never reads it.
 
     @classmethod
-    def create(cls, module: nn.Module, key: jax.Array, *example: jax.Array) -> "Network":
+    def create(cls, module: nn.Module, key: jax.Array, *example: Array) -> "Network":
         buffers = dict(module.init(key, *example))
         params = buffers.pop("params")
         return cls(params, buffers, optax.scale_by_adam().init(params))
@@ -31,14 +32,14 @@ class Network(NamedTuple):
         return {"params": self.params, **self.buffers}
 
     def forward(
-        self, module: nn.Module, params: optax.Params, *inputs: jax.Array
+        self, module: nn.Module, params: optax.Params, *inputs: Array
     ) -> tuple[Any, "Network"]:
         """A training pass with `params`: the output, and the network with its buffers moved on."""
         variables = {"params": params, **self.buffers}
         output, buffers = module.apply(variables, *inputs, mutable=list(self.buffers))
         return output, self._replace(buffers=buffers)
 
-    def apply(self, module: nn.Module, *inputs: jax.Array) -> Any:
+    def apply(self, module: nn.Module, *inputs: Array) -> Any:
         """An evaluation pass: running averages, frozen singular vectors."""
         return module.apply(self.average or self.variables, *inputs)
 

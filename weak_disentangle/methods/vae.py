@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from weak_disentangle.data.groups import Array
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.gan import needs_pixels
@@ -51,7 +52,7 @@ def guess_shared(q: Gaussian) -> jax.Array:
     return delta < (delta.min(axis=1, keepdims=True) + delta.max(axis=1, keepdims=True)) / 2
 
 
-def tie(q: Gaussian, shared: jax.Array, average: Average) -> Gaussian:
+def tie(q: Gaussian, shared: Array, average: Average) -> Gaussian:
     return Gaussian(*(jnp.where(shared, one, two) for one, two in zip(average(q), q, strict=True)))
 
 
@@ -59,7 +60,7 @@ def kl_from_prior(q: Gaussian) -> jax.Array:
     return 0.5 * (jnp.square(q.mean) + jnp.exp(q.log_variance) - q.log_variance - 1).sum(-1).mean()
 
 
-def reconstruction(logits: jax.Array, x: jax.Array) -> jax.Array:
+def reconstruction(logits: jax.Array, x: Array) -> jax.Array:
     """Summed over pixels and channels, and averaged over images."""
     chex.assert_equal_shape([logits, x])  # (n, H, W, C)
     return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=(-3, -2, -1)).mean()

@@ -45,7 +45,7 @@ class Decoder(nn.Module):
     """z (n, latents) -> Bernoulli logits (n, H, W, C) in float32."""
 
     style: Style
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, ...]  # (H, W, C)
 
     @nn.compact
     def __call__(self, z: jax.Array) -> jax.Array:

@@ -13,7 +13,7 @@ class Generator(nn.Module):
     """z (sides, B, latents) -> images (sides, B, H, W, C) in [0, 1]."""
 
     style: Style
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, ...]  # (H, W, C)
 
     @nn.compact
     def __call__(self, z: jax.Array) -> jax.Array:
