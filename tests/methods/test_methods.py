@@ -5,7 +5,7 @@ import tiny
 
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
-from weak_disentangle.engine.program import state_template
+from weak_disentangle.engine.program import initial_state, state_template
 from weak_disentangle.methods import registry
 from weak_disentangle.run.job import Job
 
@@ -33,6 +33,34 @@ def test_a_bfloat16_step_keeps_the_state_and_uses_no_lax_convolution(method, con
     assert {(x.shape, x.dtype) for x in losses.values()} == {((), np.dtype("float32"))}
     assert "conv_general" not in str(traced.jaxpr)
     assert "bf16" in str(traced.jaxpr)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_every_float32_product_asks_for_full_precision(precision):
+    """By default a TPU rounds the operands to bfloat16, and a GPU to TF32."""
+    fields = {"method": "guided", "model.architecture": "conv", "precision": precision}
+    job = Job.prepare(wd.load_config("share", tiny.TINY | fields))
+    member, feed = job.members[0], job.feed
+    inputs = state_template(member), feed.lane(member), feed.shared, 0, None
+    step = feed.program(member.shape).step.trace(*inputs)
+    for traced in (step, initial_state.trace(member.shape, member.values)):
+        lines = traced.lower(lowering_platforms=("tpu",)).as_text().splitlines()
+        products = [line for line in lines if "dot_general" in line and "xf32>" in line]
+        assert products  # With bfloat16: spectral normalisation, the heads and the losses.
+        assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    assert ("bf16" in str(step.jaxpr)) == (precision == "bfloat16")
+
+
+def test_images_are_gathered_flat():
+    """From (N, H, W, 3), a TPU would first make a padded copy of the whole data set."""
+    job = Job.prepare(wd.load_config(tiny.CONFIG, tiny.TINY))
+    assert job.feed.shared.stored.shape == (len(job.dataset.images.stored), 8 * 8 * 3)
+
+
+@pytest.mark.parametrize("field", ["vae.beta", "vae.learning_rate", "guided.rank", "guided.gain"])
+def test_a_negative_rate_or_weight_is_refused(field):
+    with pytest.raises(wd.UserError, match=field):
+        Job.prepare(wd.load_config("change", tiny.TINY | {field: -1.0}))
 
 
 def consistency(run, factor):

@@ -45,7 +45,7 @@ def bucket(monkeypatch):
 def test_a_run_trains_resumes_and_loads_in_a_bucket(bucket, tmp_path):
     tiny.train(bucket, steps=10)
     tiny.train(bucket, steps=30)
-    assert wd.load(bucket).model()._checkpoints.steps() == [30, 20]
+    assert wd.load(bucket).model().checkpoints.steps() == [30, 20]
     assert (
         tiny.weights(wd.load(bucket).model())
         == tiny.weights(tiny.train(tmp_path, steps=30).model())
