@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import statistics
 import sys
 import time
@@ -11,6 +10,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import usage
 
 import weak_disentangle as wd
 from weak_disentangle.engine import runtime
@@ -86,7 +86,7 @@ def with_torch(job: Job, graphs: int) -> tuple[Runner, dict[str, Any]]:
 
     member = job.members[0]
     state, ranked = initial_state(member.shape, member.values), member.values["supervision.ranked"]
-    return torch_baseline.runner(state, ranked, job.dataset.images.plates, graphs), {}
+    return torch_baseline.runner(state, ranked, job.dataset.images.stored, graphs), {}
 
 
 def check(job: Job) -> float:
@@ -98,13 +98,11 @@ def check(job: Job) -> float:
     return torch_baseline.largest_loss_difference(gan, state, next(iterate(job)), ranked)
 
 
-def peak_bytes() -> int:
+def accelerator_peak() -> int | None:
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_available():
         return torch.cuda.max_memory_allocated()
-    on_device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return on_device or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
 
 
 def measure(cell: dict[str, Any]) -> dict[str, Any]:
@@ -128,11 +126,12 @@ def measure(cell: dict[str, Any]) -> dict[str, Any]:
     device = f"{runtime.describe_devices()}, {runtime.precision('auto')}"
     return found | {
         "ms": 1000 * seconds / steps / members,
-        "peak_gib": peak_bytes() / 2**30,
         "device": f"{device}, JAX {jax.__version__}",
     }
 
 
 if __name__ == "__main__":
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    print(json.dumps(measure(json.loads(sys.argv[1]))))
+    with usage.measured() as used:
+        row = measure(json.loads(sys.argv[1]))
+    print(json.dumps(row | {"peak_gib": (accelerator_peak() or used.own_peak) / 2**30}))

@@ -17,7 +17,7 @@ Tensor = torch.Tensor
 
 
 class Net:
-    """One of `methods.base.Network`, with its layers addressed by their Flax paths."""
+    """One of `methods.network.Network`, with its layers addressed by their Flax paths."""
 
     def __init__(self, network: Any, rate: float, device: str) -> None:
         def load(tree: Any) -> dict[str, Tensor]:
@@ -80,9 +80,9 @@ def channels_last(x: Tensor) -> Tensor:
 
 class TorchGan:
     def __init__(self, state: Any, ranked: np.ndarray, device: str, bfloat16: bool) -> None:
-        ((self.kind, judge),) = state.discriminators.items()
+        ((self.kind, discriminator),) = state.discriminators.items()
         self.g, self.e, self.d = (
-            Net(n, 1e-3, device) for n in (state.generator, state.encoder, judge)
+            Net(n, 1e-3, device) for n in (state.generator, state.encoder, discriminator)
         )
         self.columns = torch.tensor(np.append(True, ranked), device=device)
         self.device, self.bfloat16 = device, bfloat16
@@ -97,7 +97,7 @@ class TorchGan:
             h = self.g.normalise(i, F.leaky_relu(self.g.affine(name, h), 0.2))
         return torch.sigmoid(self.g.affine(last, h))
 
-    def judge(self, x: list[Tensor], y: Tensor) -> Tensor:
+    def logits(self, x: list[Tensor], y: Tensor) -> Tensor:
         """`x` holds the first sides, then the second sides, in any number of pieces."""
         d = self.d
         features = d.body(torch.cat(x))
@@ -112,30 +112,32 @@ class TorchGan:
         h = d.stack("Hidden_1", torch.cat([features, d.stack("Hidden_0", y)], 1))
         return d.affine("Dense_0", h, biased=False)[:, 0]
 
-    def update_critics(self, x: Tensor, y: Tensor, z: Tensor, fake_y: Tensor) -> dict[str, Tensor]:
+    def update_discriminator(
+        self, x: Tensor, y: Tensor, z: Tensor, fake_y: Tensor
+    ) -> dict[str, Tensor]:
         with self.precision():
             with torch.no_grad():
                 fake = [self.generate(side) for side in z]
             sides = [part for a, b in zip(x, fake, strict=True) for part in (a.to(b.dtype), b)]
-            on_real, on_fake = self.judge(sides, torch.cat([y, fake_y])).float().chunk(2)
-            judged = (F.softplus(-on_real).mean() + F.softplus(on_fake).mean()) / 2
+            on_real, on_fake = self.logits(sides, torch.cat([y, fake_y])).float().chunk(2)
+            entropy = (F.softplus(-on_real).mean() + F.softplus(on_fake).mean()) / 2
             mean, raw = self.e.affine("Dense_0", self.e.body(fake[0])).float().chunk(2, 1)
             scale = F.softplus(raw) + 1e-8
             inverted = ((z[0] - mean) / scale).square() / 2 + scale.log() + np.log(2 * np.pi) / 2
         return {
-            "discriminator": self.d.descend(judged),
+            "discriminator": self.d.descend(entropy),
             "encoder": self.e.descend(inverted.sum(1).mean()),
         }
 
     def update_generator(self, z: Tensor, y: Tensor) -> dict[str, Tensor]:
         with self.precision():
-            loss = F.softplus(-self.judge([self.generate(side) for side in z], y).float()).mean()
+            loss = F.softplus(-self.logits([self.generate(side) for side in z], y).float()).mean()
         return {"generator": self.g.descend(loss)}
 
-    def step(self, real: Any, for_critics: Any, for_generator: Any) -> dict[str, Tensor]:
+    def step(self, real: Any, for_d: Any, for_g: Any) -> dict[str, Tensor]:
         if self.kind in ("match", "rank"):
-            return self.update_critics(*real, *for_critics) | self.update_generator(*for_generator)
-        return self.update_generator(*for_generator) | self.update_critics(*real, *for_critics)
+            return self.update_discriminator(*real, *for_d) | self.update_generator(*for_g)
+        return self.update_generator(*for_g) | self.update_discriminator(*real, *for_d)
 
     def precision(self) -> Any:
         return torch.autocast(self.device, torch.bfloat16, self.bfloat16, cache_enabled=False)
@@ -174,13 +176,13 @@ def largest_loss_difference(gan: Any, state: Any, real: Any, ranked: np.ndarray)
 
 
 def runner(
-    state: Any, ranked: np.ndarray, plates: np.ndarray, graphs: int
+    state: Any, ranked: np.ndarray, stored: np.ndarray, graphs: int
 ) -> Callable[[int], float]:
     """steps -> seconds. With `graphs`, that many models replay CUDA graphs on parallel streams."""
     cuda = torch.cuda.is_available()
     device = "cuda" if cuda else "cpu"
     torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
-    images = torch.tensor(plates, device=device)
+    images = torch.tensor(stored, device=device)
     models = [TorchGan(state, ranked, device, bfloat16=cuda) for _ in range(max(graphs, 1))]
     captured = [_capture(model, images) for model in models if graphs]
 
