@@ -22,6 +22,7 @@ COMMANDS = {
     "compare": "make one table of runs and outside encoders, over seeds",
     "encode": "write named codes for new images",
     "find": "find images like one, or with more or less of a factor",
+    "edit": "change one factor of real images, and keep the rest",
     "export": "write an encoder as one ONNX file",
     "translate": "carry images from one domain to the other",
     "score": "score any encoder's codes against true factors",

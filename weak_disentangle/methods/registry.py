@@ -9,6 +9,7 @@ from typing import TypedDict
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import gan, guided, vae
 from weak_disentangle.methods.base import Method
+from weak_disentangle.methods.direct import method as direct
 from weak_disentangle.methods.joint import method as joint
 from weak_disentangle.methods.probe import method as probe
 
@@ -16,6 +17,7 @@ METHODS: dict[str, Method] = {
     "gan": gan.METHOD,
     "guided": guided.GUIDED,
     "encoder_only": guided.ENCODER_ONLY,
+    "direct": direct.METHOD,
     "probe": probe.METHOD,
     **vae.METHODS,
     "joint_matching": joint.METHOD,

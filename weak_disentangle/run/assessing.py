@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from etils import epath
 
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.loop import Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.run import reporting, scoring
@@ -32,11 +31,6 @@ class Peak(NamedTuple):
     value: float
 
 
-def weights_of(member: Member, folder: epath.Path) -> Checkpoints:
-    """The checkpoints that the member's model is read from."""
-    return Checkpoints(folder / "best" if member.fields["keep"] == "best" else folder)
-
-
 def is_watched(job: Job, member: Member) -> bool:
     finite = bool(job.dataset.factor_names) and not job.dataset.is_oracle
     return member.fields["keep"] == "best" or (finite and job.dataset.held_out is not None)
@@ -53,7 +47,7 @@ def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
     member, step, dataset, curves = trainee.member, trainee.step, job.dataset, trainee.curves
     keeps_best, watched = member.fields["keep"] == "best", is_watched(job, member)
     finished = step >= member.steps
-    model = Model(member, job.data_record, trainee.checkpoints, "running", (step, trainee.state))
+    model = Model(member, job.data_record, folder, "running", (step, trainee.state))
     glance = _WATCH if watched else _GLANCE
     if keeps_best:
         scores = scoring.score(model, dataset, job.inputs, glance, part="choosing")
@@ -70,10 +64,9 @@ def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
 
     course: Result = {}
     if keeps_best and step:
-        best = weights_of(member, folder)
         if peak is None or (now and now["value"] is not None and now["value"] > peak.value):
-            best.save(step, trainee.state)
-        model = Model(member, job.data_record, best, "running")
+            model.checkpoints.save(step, trainee.state)
+        model.release()  # From here on it is the best.
         course = {"step": model.step, "reached": step}
         if 0 < member.fields["patience"] <= step - model.step and not finished:
             trainee.stopped = finished = course["complete"] = True

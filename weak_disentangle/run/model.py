@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import jax
 import numpy as np
+from etils import epath
 from PIL import Image
 
 from weak_disentangle.data.io.images import ImagesLike, prepare_batches
@@ -20,6 +21,7 @@ from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import UserError
 from weak_disentangle.features import Extractor
 from weak_disentangle.methods.base import Learner, Method, State
+from weak_disentangle.report import notebook
 from weak_disentangle.report.records import DataRecord, Setting
 from weak_disentangle.run import encoding, exporting, finding
 from weak_disentangle.run.functions import PureModel, pure_model
@@ -35,7 +37,7 @@ class Model:
 
     member: Member
     data: DataRecord
-    checkpoints: Checkpoints
+    folder: epath.Path  # The member's.
     status: str
     loaded: tuple[int, State] | None = None  # The step and the state, as saved.
     matched: tuple[int, ...] | None = None  # The owners that scoring found.
@@ -44,6 +46,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.id}, {self.status}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.model_html(self.id, self.status, self.code_names, self.folder)
 
     @property
     def id(self) -> str:
@@ -228,6 +233,29 @@ class Model:
         """
         return self.generate(self.infer(images))
 
+    def edit(
+        self,
+        images: ImagesLike,
+        factor: str | int,
+        *,
+        by: float | None = None,
+        like: ImagesLike | None = None,
+    ) -> np.ndarray:
+        """Some images with one factor changed, and the rest kept.
+
+        Args:
+          images: as `encode` takes them.
+          factor: its name or index.
+          by: how far to move its codes, in standard deviations. With no `like`, 1 by default.
+          like: an image to take the factor from, or one for each of `images`.
+
+        Returns:
+          (n, H, W, C) floats in [0, 1].
+        """
+        from weak_disentangle.run.editing import edit  # It builds on this module.
+
+        return np.concatenate(list(edit(self, images, factor, by, like)[1]))
+
     def generate(self, z: np.ndarray) -> np.ndarray:
         """The generator's images.
 
@@ -273,6 +301,12 @@ class Model:
         if self.matched is None:
             raise UserError(f"{self.id}'s codes are not matched to factors yet. Run `evaluate`.")
         return self.matched + self.latent_owners[len(self.matched) :]
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        """Those that its weights are read from."""
+        best = self.member.fields["keep"] == "best"
+        return Checkpoints(self.folder / "best" if best else self.folder)
 
     def prepare(
         self, images: ImagesLike, skip_missing: bool = False

@@ -13,9 +13,9 @@ from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
+from weak_disentangle.report import notebook
 from weak_disentangle.report.records import MemberRecord, RunScores
 from weak_disentangle.run import reporting, results, scoring, selecting
-from weak_disentangle.run.assessing import weights_of
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.hooks import content_of
 from weak_disentangle.run.identity import warn_of_changed_plugins
@@ -51,6 +51,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self.workdir}, members: {len(self.record['members'])}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.run_html(self.workdir, self.record, self.scores, self.folder.member)
 
     @property
     def scores(self) -> RunScores:
@@ -231,7 +234,7 @@ class Run:
         return Model(
             member,
             self._data,
-            weights_of(member, folder),
+            folder,
             result["status"],
             matched=matched,
             moved=self._moved,

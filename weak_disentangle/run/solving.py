@@ -49,11 +49,10 @@ def _current_owners(folder: RunFolder, job: Job) -> dict[str, list[int]]:
 
 def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> None:
     place, dataset = folder.member(member.id), job.dataset
-    checkpoints = Checkpoints(place)
-    checkpoints.save(STEP, solution.state)
+    Checkpoints(place).save(STEP, solution.state)
     result = results.unscored("the method does not measure it", len(dataset.factor_names))
     result |= {"status": "finished", "step": STEP, "complete": True, "sets": [], "guarantees": None}
     result |= {"owners": list(member.task.owners), **solution.scores}
-    model = Model(member, job.data_record, checkpoints, "finished", (STEP, solution.state))
+    model = Model(member, job.data_record, place, "finished", (STEP, solution.state))
     result |= reporting.conclude(model, dataset, job.inputs, result, place)
     files.write_json(place / "result.json", result)

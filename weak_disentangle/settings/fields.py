@@ -120,8 +120,8 @@ PRESETS: dict[str, Fields] = {
         "method": "direct",
         "batch_size": 32,
         "vae.learning_rate": 1e-3,
-        "steps": 4_000,
-        "checkpoint_every": 1_000,
+        "steps": 8_000,
+        "checkpoint_every": 2_000,
         "log_every": 100,
     },
     "paper": {
