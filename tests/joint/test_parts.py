@@ -42,7 +42,7 @@ def test_built_in_data_is_as_outlined(name):
 
 def test_sprites_show_their_factors():
     dataset = load_dataset("sprites", 16)
-    masks = dataset.images.plates[..., 0].astype(float)
+    masks = dataset.images.stored[..., 0].astype(float)
     area, at = masks.sum(axis=(1, 2)), np.arange(16)
     assert np.corrcoef(masks.sum(axis=1) @ at / area, dataset.factors[:, 2])[0, 1] > 0.999
     assert np.corrcoef(masks.sum(axis=2) @ at / area, dataset.factors[:, 3])[0, 1] > 0.999
