@@ -1,0 +1,43 @@
+"""Writes the pairs to ask next as a CSV, for a crowd platform or a spreadsheet.
+
+  weak-disentangle next-pairs photos --rank=size --pairs=pairs.csv --count=100 --out=next.csv
+
+Once its `relation` column is filled in, the file is a CSV of pairs.
+"""
+
+import argparse
+
+from weak_disentangle.cli.judge import add_subject
+from weak_disentangle.data.text import counted
+from weak_disentangle.judge.crowd import next_pairs
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_subject(parser)
+    parser.add_argument("--pairs", metavar="CSV", help="the judgements so far")
+    text = "how many pairs, shared among the factors (%(default)s)"
+    parser.add_argument("--count", type=int, default=100, help=text)
+    parser.add_argument("--out", default="next.csv", help="the CSV to write (%(default)s)")
+    text = "where the folder is on the web: adds the columns a_url and b_url"
+    parser.add_argument("--url", default="", help=text)
+    parser.add_argument("--overwrite", action="store_true", help="replace --out, whatever it holds")
+
+
+def run(args: argparse.Namespace) -> None:
+    rows = next_pairs(
+        args.images,
+        rank=",".join(args.rank),
+        share=",".join(args.share),
+        pairs=args.pairs,
+        count=args.count,
+        out=args.out,
+        url=args.url,
+        backbone=args.backbone,
+        features=args.features,
+        seed=args.seed,
+        overwrite=args.overwrite,
+    )
+    chosen = sum(row.asked == "chosen" for row in rows)
+    print(
+        f"Wrote {args.out}: {counted(len(rows), 'pair')}, {chosen:,} of them chosen by the model."
+    )

@@ -1,0 +1,1 @@
+"""Collects judgements in a browser, with the model choosing what to ask."""
