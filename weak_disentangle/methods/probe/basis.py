@@ -15,6 +15,7 @@ from weak_disentangle.features import thumbnail
 
 COMPONENTS = 1280  # Shared equally among the blocks.
 MOST_COMPONENTS = 768  # Of one block.
+PIXEL_COMPONENTS = 128  # Of a block of pixels beside better ones.
 JOINT_COMPONENTS = 192
 LAST_LAYERS = (12, 3)  # The variance of the last layer's blocks and the one before. Others have 1.
 SAMPLE = 1500  # Images that the components are taken from.
@@ -54,10 +55,12 @@ class Basis(NamedTuple):
         rows = np.arange(len(features)) if rows is None else rows
         sample = np.asarray(features[rows[_sample(len(rows))]], np.float32)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-        count = min(COMPONENTS // len(blocks), MOST_COMPONENTS)
+        counts = dict.fromkeys(blocks, min(COMPONENTS // len(blocks), MOST_COMPONENTS))
+        if blocks.keys() - thumbnail.WIDTHS:
+            counts |= dict.fromkeys(thumbnail.WIDTHS, PIXEL_COMPONENTS)
         scales = _scales(list(blocks))
         axes = {
-            name: scales[name] * _principal_axes(sample[:, columns] - mean[columns], count)
+            name: scales[name] * _principal_axes(sample[:, columns] - mean[columns], counts[name])
             for name, columns in spans(blocks).items()
         }
         return cls(mean, axes)

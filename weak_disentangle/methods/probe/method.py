@@ -9,10 +9,15 @@ Its state holds the basis, and a linear map from that to the codes:
 """
 
 import dataclasses
+import functools
+import itertools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.errors import UserError
@@ -30,6 +35,7 @@ from weak_disentangle.theory.supervision import KINDS, Supervision, parse_sets
 
 Arrays = dict[str, jax.Array]
 MOST_PIXELS = 64 * 64 * 3
+MOST_THREADS = 4  # Each holds a copy of its factor's rows.
 
 
 def build(task: Task, config: Config) -> Learner:
@@ -66,35 +72,36 @@ def check(task: Task, config: Config) -> None:
         )
 
 
+class _Learned(NamedTuple):
+    """One factor's part of the state, and its verdict."""
+
+    weights: np.ndarray
+    root: np.ndarray
+    floor: np.ndarray
+    verdict: FactorVerdict
+
+
 def solve(task: Task, config: Config, dataset: Dataset) -> Solution:
     rows, gathered = _gather(config, dataset)
-    basis, design = _reduce(dataset, rows)
+    # The matrices are small, so BLAS's own threads cost more than they save. Factors take them.
+    with threadpool_limits(1, "blas"):
+        basis, design = _reduce(dataset, rows)
+        learn = joblib.delayed(functools.partial(_learn, config, dataset, design, rows))
+        threads = joblib.Parallel(min(joblib.cpu_count(), MOST_THREADS), backend="threading")
+        learned = threads(itertools.starmap(learn, gathered.items()))
+
     state = {"mean": basis.mean} | {f"axes_{i:02}": x for i, x in enumerate(basis.axes.values())}
-    names = verdict.image_names(dataset, rows)
-    factors: list[FactorVerdict] = []
     owners: list[int] = []
-    weights, floors = [], []
-    for k, evidence in gathered.items():
-        as_names = _numbers_are_names(
-            config.probe.numbers, dataset.table.kinds[k], design, evidence
-        )
-        evidence = dataclasses.replace(evidence, ordered=evidence.ordered and not as_names)
-        fitted = fit(design, evidence)
-        found = verdict.assess(dataset.factor_names[k], design, evidence, fitted, names)
-        found["codes"] = [len(owners) + code for code in found["codes"]]
-        if as_names and config.probe.numbers == "auto":
-            found["sentences"].append(wording.NUMBERS_AS_NAMES)
-        factors.append(found)
-        owners += [k] * len(found["codes"])
-        # A factor's first code has a standard deviation of 1. Its others keep their proportion.
-        unit = np.float32((design.values @ fitted.weights[:, 0]).std() or 1)
-        weights.append(fitted.weights / unit)
-        state[f"root_{k:02}"] = fitted.root() / unit
-        floors.append(fitted.scatter / unit**2)
-    state["weights"], state["floor"] = np.hstack(weights), np.concatenate(floors, dtype=np.float32)
+    for k, one in zip(gathered, learned, strict=True):
+        state[f"root_{k:02}"] = one.root
+        one.verdict["codes"] = [len(owners) + code for code in one.verdict["codes"]]
+        owners += [k] * len(one.floor)
+    state["weights"] = np.hstack([one.weights for one in learned])
+    state["floor"] = np.concatenate([one.floor for one in learned], dtype=np.float32)
     codes = design.values @ state["weights"]
     state["offset"] = -codes.mean(axis=0)
 
+    factors = [one.verdict for one in learned]
     ranked = {one["name"]: one["accuracy"] for one in factors if one["kind"] == "ordered"}
     unranked = undefined("nothing puts it in order")
     accuracies = [ranked.get(name, unranked) for name in dataset.factor_names]
@@ -104,6 +111,21 @@ def solve(task: Task, config: Config, dataset: Dataset) -> Solution:
         "metrics": {"ranking_accuracy": ranking.overall(accuracies)},
     }
     return Solution(state, tuple(owners), scores)
+
+
+def _learn(
+    config: Config, dataset: Dataset, design: Design, rows: np.ndarray, k: int, evidence: Evidence
+) -> _Learned:
+    as_names = _numbers_are_names(config.probe.numbers, dataset.table.kinds[k], design, evidence)
+    if as_names:
+        evidence = dataclasses.replace(evidence, ordered=False)
+    fitted, images = fit(design, evidence), verdict.image_names(dataset, rows)
+    found = verdict.assess(dataset.factor_names[k], design, evidence, fitted, images)
+    if as_names and config.probe.numbers == "auto":
+        found["sentences"].append(wording.NUMBERS_AS_NAMES)
+    # A factor's first code has a standard deviation of 1. Its others keep their proportion.
+    unit = np.float32((design.values @ fitted.weights[:, 0]).std() or 1)
+    return _Learned(fitted.weights / unit, fitted.root() / unit, fitted.scatter / unit**2, found)
 
 
 def _gather(config: Config, dataset: Dataset) -> Gathered:

@@ -17,6 +17,7 @@ from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SA
 
 SWEEPS = 16
 WARM_SWEEPS = 6  # With the prior given.
+SETTLED = 1 - 2e-5  # The cosine between two sweeps' predictions at which to stop.
 DAMPING = 0.7
 SPREAD = 1.5  # The code's deviation at the start, and that of the labels, in units of the noise.
 POOLING = 0.4  # A block's variance is drawn to the geometric mean of all, as by so many weights.
@@ -93,9 +94,11 @@ def fit_ordered(design: Design, evidence: Evidence, start: OrderedFit | None = N
 
         solved, prior = regression.solve(shifts / precisions, precisions, variances), variances
         # What all the other rows say of each: the cavity, or leave-one-out, distribution.
-        mean = shifts / precisions - solved.alpha / solved.diagonal
+        before, mean = mean, shifts / precisions - solved.alpha / solved.diagonal
         variance = np.maximum(1 / solved.diagonal - 1 / precisions, 0)
 
+        if sweep >= WARM_SWEEPS // 2 and _cosine(before, mean) > SETTLED:
+            break
         if len(labels):
             ratio = np.sum(solved.alpha[count:] ** 2) / solved.diagonal[count:].sum()
             label_noise = max(label_noise * ratio, 1e-3 * SPREAD**2)
@@ -120,6 +123,10 @@ def _rows(design: Design, evidence: Evidence) -> np.ndarray:
     if len(labelled):
         labelled -= labelled.mean(axis=0)
     return rows
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
 
 
 def _standard_ranks(labels: np.ndarray) -> np.ndarray:

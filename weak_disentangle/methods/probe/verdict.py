@@ -21,7 +21,7 @@ SHARES = (1 / 8, 1 / 4, 1 / 2)  # Of the judgements, for the learning curve.
 LEARNED = 0.7  # The accuracy from which a factor is learned, and not just partly.
 CAUTION = 1.3  # Chance must lie this many 95% margins below an accuracy: folds share their data.
 FEWEST_BY_LOT = 40  # With fewer, the accuracy is also taken on pairs that the page chose.
-WORTHWHILE = 0.01  # A gain in accuracy, for twice the judgements.
+WORTHWHILE = 0.005  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
 DOUBTFUL = 0.2
 ALIKE = 0.9  # The correlation from which two factors' codes measure nearly the same thing.
@@ -168,7 +168,7 @@ def _outlook(curve: list[Validation], status: record.Status, count: int) -> reco
     quarter, half, whole = (each.trials for each in curve[-3:])
     gain, error = validation.lead(whole, quarter)
     rising = validation.implied_gain(whole, half) > WORTHWHILE or gain - 2 * error > WORTHWHILE
-    return "likely" if rising and whole.credit.mean() < 1 - WORTHWHILE else "unlikely"
+    return "likely" if rising and whole.credit.mean() < 0.99 else "unlikely"
 
 
 def _point(found: Validation) -> record.CurvePoint:
