@@ -37,6 +37,8 @@ OMI, MORE_OMI = ("age", "happy", "long-haired"), ("outdoors", "hair-color", "wel
 POSE = ("pan", "tilt")
 BACKBONES = ("dinov2-small", "pixels")
 Rows = list[Sequence[object]]
+_TEMPORARY = tempfile.TemporaryDirectory()
+SCRATCH = Path(_TEMPORARY.name)
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -44,11 +46,13 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
         csv.writer(file).writerows(rows)
 
 
-def lay_out(folder: Path, photos: Photos, images: np.ndarray, rows: Rows) -> Path:
-    """A user's folder: copies of `images`, and a CSV."""
-    for image in images:
-        (folder / photos.names[image]).parent.mkdir(exist_ok=True)
-        shutil.copy(photos.folder / photos.names[image], folder / photos.names[image])
+def lay_out(photos: Photos, images: np.ndarray, rows: Rows) -> Path:
+    """A user's folder: copies of `images`, and a CSV. Runs on the same images share the folder."""
+    folder = SCRATCH / f"{photos.folder.name}-{hash(images.tobytes()):x}"
+    if not folder.exists():
+        for image in images:
+            (folder / photos.names[image]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(photos.folder / photos.names[image], folder / photos.names[image])
     write_csv(folder / "data.csv", rows)
     return folder / "data.csv"
 
@@ -57,9 +61,9 @@ def learn(
     photos: Photos, images: np.ndarray, rows: Rows, unseen: np.ndarray, backbone: str
 ) -> tuple[dict[str, np.ndarray], dict[str, dict]]:
     """By factor, the codes of the unseen images, and the verdict."""
-    with tempfile.TemporaryDirectory() as name:
-        fields = {"data": str(lay_out(Path(name), photos, images, rows)), "backbone": backbone}
-        run = wd.train("photos", fields, workdir=Path(name) / "run", quiet=True)
+    fields = {"data": str(lay_out(photos, images, rows)), "backbone": backbone}
+    with tempfile.TemporaryDirectory() as workdir:
+        run = wd.train("photos", fields, workdir=workdir, quiet=True)
         codes = run.model().encode([photos.folder / photos.names[i] for i in unseen])
         verdicts = {one["name"]: one for one in run.scores["models"][0]["verdict"]["factors"]}
     return {name: codes[:, one["codes"]] for name, one in verdicts.items()}, verdicts
@@ -118,12 +122,11 @@ def ranks(args: argparse.Namespace) -> None:
 
 
 def others(args: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        sets = [protocol.crops(Path(name) / "crops")]
-        if args.cars:
-            sets.append(protocol.cars(Path(name) / "cars", args.cars))
-        for photos in sets:
-            rank_table(photos, [list(photos.truth)], 300, args.splits)
+    sets = [protocol.crops(SCRATCH / "crops")]
+    if args.cars:
+        sets.append(protocol.cars(SCRATCH / "cars", args.cars))
+    for photos in sets:
+        rank_table(photos, [list(photos.truth)], 300, args.splits)
 
 
 def person(args: argparse.Namespace) -> None:
@@ -131,20 +134,19 @@ def person(args: argparse.Namespace) -> None:
     photos = protocol.pointing04(args.photos / "pointing04")
     who, series = photos.truth["person"], photos.truth["series"]
     unseen = np.flatnonzero(series == 2)
-    for count in args.counts:
-        for backbone in BACKBONES:
-            areas, widths = [], []
-            for seed in range(args.splits):
-                rng, rows = np.random.default_rng(seed), [HEADER]
-                images = rng.permutation(np.flatnonzero(series == 1))[: protocol.MOST_IMAGES]
-                for a in rng.choice(images, count):
-                    alike = (who[images] == who[a]) == (rng.random() > 0.05)
-                    b = rng.choice(images[alike & (images != a)])
-                    rows.append((photos.names[a], photos.names[b], "same", "person"))
-                codes = learn(photos, images, rows, unseen, backbone)[0]["person"]
-                areas.append(roc_auc_score(pdist(who[unseen, None]) == 0, -pdist(codes)))
-                widths.append(codes.shape[1])
-            print(f"{count:5} {backbone:13} AUC {spread(areas)}, codes {widths}", flush=True)
+    for backbone in BACKBONES:
+        areas, widths = [], []
+        for seed in range(args.splits):
+            rng, rows = np.random.default_rng(seed), [HEADER]
+            images = rng.permutation(np.flatnonzero(series == 1))[: protocol.MOST_IMAGES]
+            for a in rng.choice(images, 300):
+                alike = (who[images] == who[a]) == (rng.random() > 0.05)
+                b = rng.choice(images[alike & (images != a)])
+                rows.append((photos.names[a], photos.names[b], "same", "person"))
+            codes = learn(photos, images, rows, unseen, backbone)[0]["person"]
+            areas.append(roc_auc_score(pdist(who[unseen, None]) == 0, -pdist(codes)))
+            widths.append(codes.shape[1])
+        print(f"  300 {backbone:13} AUC {spread(areas)}, codes {widths}", flush=True)
 
 
 def labels(args: argparse.Namespace) -> None:
@@ -161,11 +163,11 @@ def labels(args: argparse.Namespace) -> None:
 
 
 def arbitrary(args: argparse.Namespace) -> None:
-    """Twenty arbitrary orders of a few images, each judged without error 300 times."""
+    """Ten arbitrary orders of a few images, each judged without error 300 times."""
     photos, rng = protocol.omi(args.photos / "omi"), np.random.default_rng(0)
     for count in (20, 60):
         images, rows = rng.choice(len(photos.names), count, replace=False), [HEADER]
-        for order in range(20):
+        for order in range(10):
             for pair in rng.permutation(images)[np.sort(random_pairs(np.arange(count), 300, rng))]:
                 rows.append((*(photos.names[i] for i in pair), "less", f"order {order}"))
         verdicts = learn(photos, images, rows, images, BACKBONES[0])[1]
@@ -192,11 +194,10 @@ def timed_run(what: str, data: Path, *flags: str) -> None:
 def speed(args: argparse.Namespace) -> None:
     photos, images = protocol.omi(args.photos / "omi"), np.arange(1000)
     rows = comparisons(photos, OMI, images, 300, 0)
-    with tempfile.TemporaryDirectory() as name:
-        data = lay_out(Path(name), photos, images, rows[:-30])
-        timed_run("1,000 photographs, three factors", data)
-        write_csv(data, rows)
-        timed_run("A refit with 30 rows more", data)
+    data = lay_out(photos, images, rows[:-30])
+    timed_run("1,000 photographs, three factors", data)
+    write_csv(data, rows)
+    timed_run("A refit with 30 rows more", data)
 
 
 def scale(args: argparse.Namespace) -> None:

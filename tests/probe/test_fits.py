@@ -99,14 +99,23 @@ def test_reversed_answers_are_the_doubted_ones():
 def test_which_image_comes_first_does_not_matter():
     evidence = world.ranks(SIZE, 80)
     turned = Evidence(evidence.pairs[:, ::-1], GREATER + LESS - evidence.answers, True)
-    np.testing.assert_allclose(fit(DESIGN, turned).weights, fit(DESIGN, evidence).weights, atol=1e-4)
+    np.testing.assert_allclose(
+        fit(DESIGN, turned).weights, fit(DESIGN, evidence).weights, atol=1e-4
+    )
 
 
-def test_ties_count():
-    few, ties = world.ranks(SIZE, 15), world.shares(np.round(2 * SIZE), 200)
-    both = Evidence(np.vstack([few.pairs, ties.pairs]), np.append(few.answers, ties.answers), True)
-    gain = world.correlation(fit(DESIGN, both), SIZE) - world.correlation(fit(DESIGN, few), SIZE)
-    assert gain > 0.05
+def test_a_tie_draws_two_codes_together():
+    ranks = world.ranks(SIZE, 30)
+    before = fit(DESIGN, ranks)
+    pair = np.argsort(DESIGN.values @ before.weights[:, 0])[[150, 350]]
+    after = fit(
+        DESIGN,
+        Evidence(np.vstack([ranks.pairs, pair]), np.append(ranks.answers, SAME), True),
+        before,
+    )
+    gap = np.diff(DESIGN.values[pair], axis=0)[0]
+    assert 0 < gap @ after.weights[:, 0] < 0.9 * gap @ before.weights[:, 0]
+    assert gap @ after.covariance() @ gap < 0.9 * gap @ before.covariance() @ gap
 
 
 def test_repeated_votes_are_evidence():

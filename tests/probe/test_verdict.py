@@ -60,7 +60,9 @@ def test_an_arbitrary_order_of_often_judged_images_is_not_learned(images, seed):
     order = np.random.default_rng([seed, 1]).random(images)
     evidence = world.ranks(order, 400, seed, images=images)
     fitted = fit(DESIGN, evidence)
-    assert np.mean((fitted.probability(evidence.pairs) > 0.5) == (evidence.answers == GREATER)) > 0.9
+    assert (
+        np.mean((fitted.probability(evidence.pairs) > 0.5) == (evidence.answers == GREATER)) > 0.9
+    )
     found = assess(evidence)
     assert found["status"] == "not learned" and not found["mistakes"]
     assert "other images" in found["sentences"][-1]

@@ -1,6 +1,7 @@
 """All that is known about one factor: judgements of pairs, and labels."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -37,19 +38,17 @@ class Evidence:
     @property
     def lacks_different(self) -> bool:
         """Whether pairs that share a category have only random ones to be told from."""
-        return np.count_nonzero(self.answers == DIFFERENT) + len(self.labelled) < 20
+        return int(np.sum(self.answers == DIFFERENT)) + len(self.labelled) < 20
 
     def take(self, chosen: np.ndarray) -> "Evidence":
         """`chosen` is (P + L,) bool."""
         of_pairs, of_labels = np.split(chosen, [len(self.pairs)])
-        optional = self.judges, self.scored, self.matched, self.lines
-        return Evidence(
-            self.pairs[of_pairs],
-            self.answers[of_pairs],
-            self.ordered,
-            *(column if column is None else column[of_pairs] for column in optional),
-            self.labelled[of_labels],
-            self.labels[of_labels],
+        return dataclasses.replace(
+            self._with_notes(lambda column: column[of_pairs]),
+            pairs=self.pairs[of_pairs],
+            answers=self.answers[of_pairs],
+            labelled=self.labelled[of_labels],
+            labels=self.labels[of_labels],
         )
 
     def as_pairs(self) -> "Evidence":
@@ -82,13 +81,21 @@ class Evidence:
 
     def _with_pairs(self, pairs: np.ndarray, answers: np.ndarray) -> "Evidence":
         """In the place of the labels. The new rows have no judge and no line."""
-        optional = self.judges, self.scored, self.matched, self.lines
-        return Evidence(
-            np.concatenate([self.pairs, pairs]),
-            np.concatenate([self.answers, answers]),
-            self.ordered,
-            *(x if x is None else np.append(x, np.zeros(len(pairs), x.dtype)) for x in optional),
+        return dataclasses.replace(
+            self._with_notes(lambda column: np.append(column, np.zeros(len(pairs), column.dtype))),
+            pairs=np.concatenate([self.pairs, pairs]),
+            answers=np.concatenate([self.answers, answers]),
+            labelled=_nothing(),
+            labels=_nothing(),
         )
+
+    def _with_notes(self, change: Callable[[np.ndarray], np.ndarray]) -> "Evidence":
+        """With each optional column changed, if it is there."""
+        judges, scored, matched, lines = (
+            None if column is None else change(column)
+            for column in (self.judges, self.scored, self.matched, self.lines)
+        )
+        return dataclasses.replace(self, judges=judges, scored=scored, matched=matched, lines=lines)
 
 
 def _ring(order: np.ndarray) -> np.ndarray:

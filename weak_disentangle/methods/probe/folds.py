@@ -38,7 +38,7 @@ def folds(evidence: Evidence, deals: int = 4) -> Iterator[Fold]:
         fold_of = _deal(ends[waiting], len(images), rng)
         for fold in range(FOLDS):
             test = waiting & (fold_of[ends] == fold).all(axis=1)
-            train = ~np.isin(ends, ends[test]).any(axis=1)
+            train = np.isin(ends, ends[test]).sum(axis=1) == 0
             # Without an image that nearly every pair holds, there is nothing left to learn from.
             if test.any() and train.mean() >= 0.25 and tested < PLENTY:
                 yield Fold(evidence.take(train), evidence.take(test))

@@ -147,10 +147,10 @@ def _about(
         by_lot = np.ones(n, bool) if pairs.steered is None else ~pairs.steered
         lines = np.zeros(n, int) if pairs.lines is None else pairs.lines
         columns.append((pairs.rows, answers, judges, by_lot, np.full(n, kind == "change"), lines))
-    ends, answers, *rest = map(np.concatenate, zip(*columns, strict=True))
+    ends, answers, judges, by_lot, matched, lines = map(np.concatenate, zip(*columns, strict=True))
     ends, labelled = originals[ends], originals[labelled]
     ordered = bool(np.isin(answers, (GREATER, LESS)).any() or (len(labelled) and not words))
-    evidence = Evidence(ends, answers, ordered, *rest, labelled, classes)
+    evidence = Evidence(ends, answers, ordered, judges, by_lot, matched, lines, labelled, classes)
     if ordered and words:
         evidence = evidence.with_words_as_ties()
     distinct = evidence.pairs[:, 0] != evidence.pairs[:, 1]

@@ -31,7 +31,7 @@ from weak_disentangle.methods.probe.gathering import Gathered, gather
 from weak_disentangle.methods.probe.record import FactorVerdict
 from weak_disentangle.scores import ranking
 from weak_disentangle.scores.score import undefined
-from weak_disentangle.theory.supervision import KINDS, Supervision, parse_sets
+from weak_disentangle.theory.supervision import Supervision, parse_sets
 
 Arrays = dict[str, jax.Array]
 MOST_PIXELS = 64 * 64 * 3
@@ -130,10 +130,11 @@ def _learn(
 
 def _gather(config: Config, dataset: Dataset) -> Gathered:
     given, names = config.supervision, dataset.factor_names
-    sets = {kind: parse_sets(text, names) for kind in KINDS if (text := getattr(given, kind))}
+    texts = given.label, given.share, given.change, given.rank
+    label, share, change, rank = (parse_sets(text, names) if text else () for text in texts)
     gathered = gather(
         dataset,
-        Supervision(**sets),
+        Supervision(label, share, change, rank),
         dataset.split_rows(held_out=False),
         budget=given.budget,
         noise=given.noise,

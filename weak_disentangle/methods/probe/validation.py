@@ -28,7 +28,7 @@ class Trials(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence["Trials"]) -> "Trials":
-        none = cls(np.zeros((0, 2), int), *np.zeros((3, 0)), np.zeros(0, str))
+        none = cls(np.zeros((0, 2), int), np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0, str))
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
 
@@ -83,7 +83,7 @@ def accuracy(trials: Trials) -> Score:
     worth = min(counts.min() * len(counts), len(np.unique(trials.pairs)) / 2)
     if error > 0:
         worth = min(len(trials.credit), value * (1 - value) / error**2)
-    return score(value, *proportion(value, worth), chance=0.5, ceiling=1)
+    return score(value, *proportion(value, max(int(worth), 1)), chance=0.5, ceiling=1)
 
 
 def lead(first: Trials, second: Trials) -> tuple[float, float]:
@@ -139,7 +139,7 @@ def agreement(evidence: Evidence) -> Score:
     credit = 1 - 2 * ayes * (votes - ayes) / (votes * (votes - 1))
     value, error = mean_and_error(distinct[repeated], credit, np.zeros(len(credit)))
     worth = value * (1 - value) / error**2 if error > 1e-9 else len(credit)
-    return score(value, *proportion(value, worth), chance=0.5, ceiling=1)
+    return score(value, *proportion(value, max(int(worth), 1)), chance=0.5, ceiling=1)
 
 
 def _distinct(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

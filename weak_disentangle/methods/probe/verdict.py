@@ -24,7 +24,7 @@ FEWEST_BY_LOT = 40  # With fewer, the accuracy is also taken on pairs that the p
 WORTHWHILE = 0.005  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
 DOUBTFUL = 0.2
-ALIKE = 0.9  # The correlation from which two factors' codes measure nearly the same thing.
+ALIKE = 0.8  # Two codes of one factor, each from its own judgements, correlate at least so much.
 
 
 def assess(
@@ -60,7 +60,7 @@ def of_codes(dataset: Dataset, codes: np.ndarray, owners: Sequence[int]) -> Verd
         columns = [column for column, owner in enumerate(owners) if owner == k]
         if not columns:
             continue
-        own = np.asarray(codes[np.ix_(rows, columns)], np.float32)
+        own = np.asarray(codes[rows][:, columns], np.float32)
         on_codes = Basis.fit(own, {"codes": len(columns)}).design(own)
         train = evidence.take(~held[evidence.ends].any(axis=1))
         test = evidence.take(held[evidence.ends].all(axis=1))
@@ -88,7 +88,7 @@ def conclude(factors: list[FactorVerdict], codes: np.ndarray, rows: np.ndarray) 
         correlation = _correlation(codes[:, a["codes"]], codes[:, b["codes"]])
         if abs(correlation) >= ALIKE:
             names = [a["name"], b["name"]]
-            sentence = wording.duplicate(*names, correlation)
+            sentence = wording.duplicate(a["name"], b["name"], correlation)
             duplicates.append({"factors": names, "correlation": correlation, "sentence": sentence})
     return {
         "version": record.VERSION,
