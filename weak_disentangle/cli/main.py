@@ -16,6 +16,8 @@ from weak_disentangle.errors import Notice, UserError, unknown, warn
 
 COMMANDS = {
     "train": "train a model or a sweep, then score and show it",
+    "judge": "collect judgements in the browser, with the model choosing the pairs",
+    "next-pairs": "write the pairs to ask next as a CSV, for a crowd platform",
     "evaluate": "score the models of a run in full",
     "select": "rank a sweep's members from pairs alone",
     "report": "turn a run into one HTML page, with the paper's figures",

@@ -32,7 +32,7 @@ class Modules(NamedTuple):
     critics: dict[str, nn.Module]  # By direction: T_α(z; x) and T_β(x; z).
 
 
-class State(NamedTuple):
+class JointState(NamedTuple):
     conditionals: dict[str, Network]  # "posterior" and "likelihood".
     critics: dict[str, Network]
     average: dict[str, Any]  # Of the conditionals' recent weights: what is used after training.
@@ -49,7 +49,7 @@ class JointMatching:
     def learner(self) -> Learner:
         return Learner(self.init, self.step, self.encode, self.generate)
 
-    def init(self, key: jax.Array) -> State:
+    def init(self, key: jax.Array) -> JointState:
         options, modules, keys = self.config.joint, self.modules, jax.random.split(key, 4)
         x, z = jnp.zeros((1, *self.x_shape)), jnp.zeros((1, *self.z_shape))
         conditionals = {
@@ -62,9 +62,9 @@ class JointMatching:
             for way in DIRECTIONS[options.directions]
             if not (options.known_density and way == "reverse")
         }
-        return State(conditionals, critics, _params(conditionals), jnp.concatenate([z, z + 1]))
+        return JointState(conditionals, critics, _params(conditionals), jnp.concatenate([z, z + 1]))
 
-    def step(self, state: State, batch: Any, key: jax.Array) -> tuple[State, Losses]:
+    def step(self, state: JointState, batch: Any, key: jax.Array) -> tuple[JointState, Losses]:
         x, inputs, (rows_key, key) = batch["none"].x[0], batch["inputs"], jax.random.split(key)
         rows = jax.random.randint(rows_key, (len(x),), 0, len(inputs["prior"]))
         state = state._replace(units=inputs["units"])
@@ -88,10 +88,10 @@ class JointMatching:
         done = moved["posterior"].moments.count
         share = jnp.maximum(1 - self.config.joint.averaging, 10 / (9 + done))
         average = optax.incremental_update(_params(moved), state.average, share)
-        return State(moved, critics, average, state.units), losses
+        return JointState(moved, critics, average, state.units), losses
 
     def loss(
-        self, params: dict[str, Any], state: State, x: jax.Array, z: jax.Array, key: jax.Array
+        self, params: dict[str, Any], state: JointState, x: jax.Array, z: jax.Array, key: jax.Array
     ) -> tuple[jax.Array, dict[str, objective.Terms]]:
         """What θ and φ minimise while the critics stand still."""
         options = self.config.joint
@@ -137,13 +137,13 @@ class JointMatching:
 
         return Conditional(FAMILIES[getattr(options, name)], parameters)
 
-    def encode(self, state: State, x: jax.Array) -> jax.Array:
+    def encode(self, state: JointState, x: jax.Array) -> jax.Array:
         """m(x), as (n, codes). An image's pixels are its codes."""
         z = self.conditional("posterior", state.average).parameters(x)[0]
         z = z.clip(0, 1) if len(self.z_shape) == 3 else z
         return (state.units[0] + state.units[1] * z).reshape(len(x), -1)
 
-    def generate(self, state: State, z: jax.Array) -> jax.Array:
+    def generate(self, state: JointState, z: jax.Array) -> jax.Array:
         """μ(z), for z as the prior's samples are."""
         z = (z.reshape(-1, *self.z_shape) - state.units[0]) / state.units[1]
         return self.conditional("likelihood", state.average).parameters(z)[0].clip(0, 1)
