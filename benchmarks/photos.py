@@ -15,13 +15,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import photos_protocol as protocol
+import usage
 from photos_protocol import Photos, random_pairs
 from PIL import Image
 from scipy import stats
@@ -181,14 +181,9 @@ def timed_run(what: str, data: Path, *flags: str) -> None:
     environment = {k: v for k, v in os.environ.items() if not k.endswith("_NUM_THREADS")}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     environment["WEAK_DISENTANGLE_CACHE"] = str(data.parent / ".cache")
-    began = time.perf_counter()
-    with subprocess.Popen(command, env=environment) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{what} failed"
-    print(
-        f"{what}: {time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 2**20:.2f} GiB",
-        flush=True,
-    )
+    with usage.measured() as used:
+        subprocess.run(command, env=environment, check=True)
+    print(f"{what}: {used.wall:.1f} s, {used.peak / 2**30:.2f} GiB", flush=True)
 
 
 def speed(args: argparse.Namespace) -> None:

@@ -63,12 +63,12 @@ class Evidence:
             same, different = by_class[_equal(labels[by_class])], links[~_equal(labels[links])]
             links = np.concatenate([same, different])
             answers = np.repeat([SAME, DIFFERENT], [len(same), len(different)])
-        return self._with_pairs(self.labelled[links], answers)
+        return self.with_pairs(self.labelled[links], answers)
 
     def with_strangers(self) -> "Evidence":
         """As `as_pairs`, with random pairs of the images added as if called different."""
         strangers = _ring(np.random.default_rng(0).permutation(np.unique(self.ends)))
-        return self.as_pairs()._with_pairs(strangers, np.full(len(strangers), DIFFERENT))
+        return self.as_pairs().with_pairs(strangers, np.full(len(strangers), DIFFERENT))
 
     def with_words_as_ties(self) -> "Evidence":
         """For a ranked factor whose labels are words, such as small and large. Their alphabetical
@@ -77,9 +77,9 @@ class Evidence:
         order = np.lexsort([np.random.default_rng(0).random(len(self.labels)), self.labels])
         links = np.stack([order[:-1], order[1:]], axis=1)
         links = links[_equal(self.labels[links])]
-        return self._with_pairs(self.labelled[links], np.full(len(links), SAME))
+        return self.with_pairs(self.labelled[links], np.full(len(links), SAME))
 
-    def _with_pairs(self, pairs: np.ndarray, answers: np.ndarray) -> "Evidence":
+    def with_pairs(self, pairs: np.ndarray, answers: np.ndarray) -> "Evidence":
         """In the place of the labels. The new rows have no judge and no line."""
         return dataclasses.replace(
             self._with_notes(lambda column: np.append(column, np.zeros(len(pairs), column.dtype))),

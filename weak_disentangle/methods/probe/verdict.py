@@ -10,7 +10,7 @@ from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.features import thumbnail
 from weak_disentangle.methods.probe import record, validation, wording
 from weak_disentangle.methods.probe.basis import Basis, Design, chunks
-from weak_disentangle.methods.probe.evidence import Evidence
+from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
 from weak_disentangle.methods.probe.fitting import Fit, fit
 from weak_disentangle.methods.probe.gathering import gather
 from weak_disentangle.methods.probe.record import FactorVerdict, Verdict
@@ -20,7 +20,7 @@ from weak_disentangle.scores.score import Score, undefined
 SHARES = (1 / 8, 1 / 4, 1 / 2)  # Of the judgements, for the learning curve.
 LEARNED = 0.7  # The accuracy from which a factor is learned, and not just partly.
 CAUTION = 1.3  # Chance must lie this many 95% margins below an accuracy: folds share their data.
-FEWEST_BY_LOT = 40  # With fewer, the accuracy is also taken on pairs that the page chose.
+FEWEST_BY_LOT = 30  # With fewer, the accuracy is also taken on pairs that the page chose.
 WORTHWHILE = 0.005  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
 DOUBTFUL = 0.2
@@ -106,7 +106,12 @@ def _choose_scored(evidence: Evidence) -> tuple[Evidence, list[str]]:
     """The page chooses pairs for being hard, so they would understate the accuracy."""
     if evidence.scored is None or evidence.scored.all():
         return evidence, []
-    if evidence.scored.sum() + len(evidence.labelled) >= FEWEST_BY_LOT:
+    counts = np.bincount(evidence.answers[evidence.scored], minlength=4)
+    if evidence.ordered:
+        testable = counts[GREATER] + counts[LESS]
+    else:
+        testable = counts[SAME] if evidence.lacks_different else 2 * counts[[SAME, DIFFERENT]].min()
+    if testable + len(evidence.labelled) >= FEWEST_BY_LOT:
         return evidence, [wording.by_lot(int(evidence.scored.sum()))]
     return dataclasses.replace(evidence, scored=None), [wording.STEERED]
 
