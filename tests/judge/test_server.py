@@ -129,9 +129,9 @@ def test_the_model_chooses_most_pairs_and_a_few_are_repeated(serve, tab, tmp_pat
 def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, monkeypatch):
     monkeypatch.setattr(learning, "FIRST_STAGE", 7)  # So that these images take several stages,
     monkeypatch.setattr(learning, "SAMPLE", 85)  # and the last ones meet a basis that is final.
-    rows = [(80, 5, "less", "size", "random")]
-    rows += [(i, i + 1, "greater", "size", "chosen") for i in range(0, 80, 4)]  # Close, and wrong.
-    pairs = choosing.random_pairs(np.arange(80), np.random.default_rng(0))
+    rows = [(99, 5, "less", "size", "random")]
+    rows += [(i, i + 1, "greater", "size", "chosen") for i in range(1, 120, 4)]  # Close, and wrong.
+    pairs = choosing.random_pairs(np.flatnonzero(np.arange(120) % 4), np.random.default_rng(0))
     for a, b in itertools.islice(pairs, 100):
         rows.append((a, b, "greater" if a > b else "less", "size", "random"))
         rows.append((a, b, "different" if (a - b) % 3 else "same", "colour", "random"))

@@ -27,7 +27,7 @@ _GROUPS, _IN_GROUP = 6, 12  # Of images shown for a shared factor.
 _DOUBTS = 24
 
 
-class Model(NamedTuple):
+class Fitted(NamedTuple):
     """A factor's fit, and all that it rests on."""
 
     known: Known
@@ -82,8 +82,8 @@ class Progress:
 
     def __init__(self, session: Session) -> None:
         self._session, self._gallery = session, session.gallery
-        self._models: dict[Factor, Model] = {}
-        self._lessons: dict[Factor, tuple[Model, Lesson]] = {}
+        self._models: dict[Factor, Fitted] = {}
+        self._lessons: dict[Factor, tuple[Fitted, Lesson]] = {}
         self._working = threading.Lock()  # One fit at a time leaves a core for judging.
 
     def learned(self) -> Learned:
@@ -149,24 +149,24 @@ class Progress:
             header, ([self._gallery.name(known.images[i]), *table[i]] for i in order)
         )
 
-    def _fitted(self) -> dict[Factor, Model | None]:
+    def _fitted(self) -> dict[Factor, Fitted | None]:
         session, known = self._session, self._session.learning.known
         with session.lock:
             session.store.refresh()
             answers = {
                 each: session.store.about(key) for key, each in session.factors.known.items()
             }
-        found: dict[Factor, Model | None] = dict.fromkeys(answers)
+        found: dict[Factor, Fitted | None] = dict.fromkeys(answers)
         for factor, about in answers.items():
             if known and (rows := {s: row for s, row in about.items() if known.covers(row)}):
                 model = self._models.get(factor)
                 if not model or model.known is not known or model.rows != rows:
                     evidence = known.evidence(factor, rows.values())
-                    model = self._models[factor] = Model(known, rows, fit(known.design, evidence))
+                    model = self._models[factor] = Fitted(known, rows, fit(known.design, evidence))
                 found[factor] = model
         return found
 
-    def _lesson(self, factor: Factor, model: Model) -> Lesson:
+    def _lesson(self, factor: Factor, model: Fitted) -> Lesson:
         if factor not in self._lessons or self._lessons[factor][0] is not model:
             # Only answers that the model disputes are reviewed, so changed ones would flatter it.
             evidence = model.known.evidence(factor, model.rows.values(), as_first=True)
@@ -177,7 +177,7 @@ class Progress:
             self._lessons[factor] = model, lesson
         return self._lessons[factor][1] | {"strips": self._strips(factor, model)}
 
-    def _strips(self, factor: Factor, model: Model) -> list[list[Shown]]:
+    def _strips(self, factor: Factor, model: Fitted) -> list[list[Shown]]:
         with self._session.lock:
             kept = ~np.isin(model.known.images, self._session.store.absent())
         images, codes = (
