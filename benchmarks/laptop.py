@@ -13,14 +13,13 @@ import colorsys
 import csv
 import functools
 import json
-import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
+import usage
 
 import weak_disentangle as wd
 from weak_disentangle.data.io.images import prepare_images
@@ -54,17 +53,15 @@ class Bench:
         command = [sys.executable, "-m", "weak_disentangle", "train"]
         command += [f"--config={config}:factor=all,preset=laptop", f"--workdir={self.out / name}"]
         command += [*(f"--config.{key}={value}" for key, value in fields.items()), *self.flags]
-        start = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
-        if status:
-            sys.exit(f"{name} failed.")
+        with usage.measured() as used:
+            subprocess.run(command, stdout=sys.stderr, check=True)
         scores = json.loads((self.out / name / "scores.json").read_text())
         (model,) = scores["models"]
         return {
             "steps": model["step"],
-            "seconds": time.monotonic() - start,
-            "cpu_seconds": usage.ru_utime + usage.ru_stime,
-            "peak_gib": usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20),
+            "seconds": used.wall,
+            "cpu_seconds": used.cpu,
+            "peak_gib": used.peak / 2**30,
             "c": dict(zip(scores["factors"], values(model["consistency"]), strict=True)),
             **{key: one["value"] for key, one in model["metrics"].items()},
         }

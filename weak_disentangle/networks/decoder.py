@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from weak_disentangle.networks.attention import WINDOW
-from weak_disentangle.networks.direct import Description
+from weak_disentangle.networks.direct import ImageDescription
 from weak_disentangle.networks.direct_layers import Linear, paste
 
 _GRID = 8  # The frame is painted in this many cells a side, all by one small network.
@@ -14,14 +14,14 @@ _FREQUENCIES = np.array([2, 4, 8], np.float32)  # Of the waves along each code.
 _WAVES = 32  # Through each factor's details.
 
 
-class Painter(nn.Module):
+class WindowDecoder(nn.Module):
     """A description -> images (n, H, W, C), not yet clipped, and the window's centre (n, 2)."""
 
     image_shape: tuple[int, ...]
     width: int = 1
 
     @nn.compact
-    def __call__(self, description: Description) -> tuple[jax.Array, jax.Array]:
+    def __call__(self, description: ImageDescription) -> tuple[jax.Array, jax.Array]:
         features = _features(description)
         n, (size, _, channels) = len(features), self.image_shape
         centre = 0.5 + Linear(2, gain=0.1)(nn.silu(Linear(64)(features)))
@@ -44,7 +44,7 @@ class Painter(nn.Module):
         return 0.5 + frame + pasted, centre
 
 
-def _features(description: Description) -> jax.Array:
+def _features(description: ImageDescription) -> jax.Array:
     """(n, F), with waves that make near values look different.
 
     Pairs put a factor's values in any order, so an image is jagged in its codes and details.

@@ -12,7 +12,7 @@ from weak_disentangle.networks.encoder import read
 from weak_disentangle.networks.layers import Style
 
 
-class Description(NamedTuple):
+class ImageDescription(NamedTuple):
     """All that the decoder is told of n images."""
 
     codes: jax.Array  # (n, codes that a factor owns)
@@ -21,7 +21,7 @@ class Description(NamedTuple):
 
 
 class Reading(NamedTuple):
-    description: Description
+    description: ImageDescription
     log_variance: jax.Array  # (n, R), of the residual codes.
     centre: jax.Array  # (n, 2): where the encoder looked.
 
@@ -46,5 +46,5 @@ class Reader(nn.Module):
         sizes = self.codes, factors * width, self.residual, self.residual
         heads = Linear(sum(sizes))(h.astype(jnp.float32))
         codes, details, residual, spread = jax.lax.split(heads, sizes, axis=1)
-        description = Description(codes, details.reshape(len(x), factors, width), residual)
+        description = ImageDescription(codes, details.reshape(len(x), factors, width), residual)
         return Reading(description, spread - 3, centre)  # Quiet at first, so that they get used.

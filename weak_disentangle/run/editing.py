@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from weak_disentangle import files
-from weak_disentangle.data.io.images import ImagesOrPath
+from weak_disentangle.data.io.images import ImagesLike
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run.model import Model
 from weak_disentangle.run.translating import png, png_targets
@@ -18,10 +18,10 @@ MAX_MOVE = 100.0  # In standard deviations: far past any image.
 
 def edit(
     model: Model,
-    images: ImagesOrPath,
+    images: ImagesLike,
     factor: str | int,
     by: float | None,
-    like: ImagesOrPath | None,
+    like: ImagesLike | None,
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """The images' names, and batches of their edits. `Model.edit` explains the arguments."""
     model.require("infer")
@@ -63,7 +63,7 @@ def write_edits(
     out: str,
     *,
     by: float | None = None,
-    like: ImagesOrPath | None = None,
+    like: ImagesLike | None = None,
     overwrite: bool = False,
 ) -> int:
     """Writes a PNG for each image in the folder `out`, and returns how many."""

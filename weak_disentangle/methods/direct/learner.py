@@ -14,12 +14,12 @@ from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.direct import losses
 from weak_disentangle.methods.direct.codebook import REMEMBERED_PAIRS, Codebook, Memory
 from weak_disentangle.methods.network import Network, style_of
-from weak_disentangle.networks.decoder import Painter
-from weak_disentangle.networks.direct import Description, Reader, Reading
+from weak_disentangle.networks.decoder import WindowDecoder
+from weak_disentangle.networks.direct import ImageDescription, Reader, Reading
 from weak_disentangle.supervision.sampler import Batch
 
 _HIDDEN = 256
-_JITTER = Description(0.02, 0.05, 0.0)  # So that the decoder does not rely on faint traces.
+_JITTER = ImageDescription(0.02, 0.05, 0.0)  # So that the decoder does not rely on faint traces.
 
 
 class Coverage(NamedTuple):
@@ -44,7 +44,7 @@ class Coverage(NamedTuple):
         return self.apart.any(axis=1) & (self.apart | ~others).all(axis=1)
 
 
-class State(NamedTuple):
+class DirectState(NamedTuple):
     encoder: Network
     decoder: Network
     coverage: Coverage
@@ -88,8 +88,8 @@ class Direct:
         )
 
     @property
-    def decoder(self) -> Painter:
-        return Painter(self.task.image_shape, self.config.model.width)
+    def decoder(self) -> WindowDecoder:
+        return WindowDecoder(self.task.image_shape, self.config.model.width)
 
     def learner(self) -> Learner:
         return Learner(
@@ -101,7 +101,7 @@ class Direct:
             classify=self.classify,
         )
 
-    def init(self, key: jax.Array) -> State:
+    def init(self, key: jax.Array) -> DirectState:
         first, second = jax.random.split(key)
         factors, x = self.task.factors, jnp.zeros((1, *self.task.image_shape))
         encoder = Network.create(self.encoder, first, x)
@@ -110,9 +110,9 @@ class Direct:
         pairs = len(self.task.kinds) * min(self.config.batch_size, REMEMBERED_PAIRS)
         memory = Memory.empty(pairs, len(self.owners), factors, self.config.direct.details)
         coverage = Coverage(jnp.zeros((factors, factors + 1), bool), jnp.zeros(factors, bool))
-        return State(encoder, decoder, coverage, memory)
+        return DirectState(encoder, decoder, coverage, memory)
 
-    def step(self, state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
+    def step(self, state: DirectState, real: Batch, key: jax.Array) -> tuple[DirectState, Losses]:
         state = state._replace(coverage=state.coverage.after(real))
         params = state.encoder.params, state.decoder.params
         gradients, (encoder, seen, terms) = jax.grad(self.loss, has_aux=True)(
@@ -130,7 +130,11 @@ class Direct:
         ), terms
 
     def loss(
-        self, params: tuple[optax.Params, optax.Params], state: State, real: Batch, key: jax.Array
+        self,
+        params: tuple[optax.Params, optax.Params],
+        state: DirectState,
+        real: Batch,
+        key: jax.Array,
     ) -> tuple[jax.Array, tuple[Network, dict[str, Reading], Losses]]:
         weights, images = self.config.direct, guidance.stack_images(real)
         reading, encoder = state.encoder.forward(self.encoder, params[0], images)
@@ -149,7 +153,7 @@ class Direct:
     def _decoding(
         self,
         params: optax.Params,
-        state: State,
+        state: DirectState,
         real: Batch,
         seen: dict[str, Reading],
         key: jax.Array,
@@ -172,7 +176,7 @@ class Direct:
         noise = optax.tree.random_like(key, reading.description)
         noisy = jax.tree.map(
             lambda mean, deviation, normal: mean + deviation * normal,
-            Description(codes, details, residual),
+            ImageDescription(codes, details, residual),
             deviations,
             noise,
         )
@@ -190,14 +194,14 @@ class Direct:
         if shared is None:
             return jax.tree.map(lambda x: x[0], sides)
         nuisance = shared[:, -1:]
-        borrowed = Description(shared[:, self.owners], shared[:, :-1, None], nuisance)
+        borrowed = ImageDescription(shared[:, self.owners], shared[:, :-1, None], nuisance)
         masks = Reading(borrowed, nuisance, False)
         return jax.tree.map(lambda mask, x: jnp.where(mask, x[1], x[0]), masks, sides)
 
-    def _isolated(self, state: State) -> jax.Array:
+    def _isolated(self, state: DirectState) -> jax.Array:
         return state.coverage.isolated(self.task.nuisance_latents > 0)
 
-    def settle(self, state: State) -> Settled:
+    def settle(self, state: DirectState) -> Settled:
         codebook = Codebook.of(state.memory, int(state.encoder.moments.count), self.owners)
         return Settled(state.encoder, state.decoder, self._isolated(state), codebook)
 
@@ -214,10 +218,10 @@ class Direct:
     def generate(self, model: Settled, z: jax.Array) -> jax.Array:
         named, residual = jnp.split(z, [len(self.owners)], axis=1)
         codes, details = model.codebook.look_up(named, self._keys(model), self.owners)
-        painted, _ = model.decoder.apply(self.decoder, Description(codes, details, residual))
+        painted, _ = model.decoder.apply(self.decoder, ImageDescription(codes, details, residual))
         return jnp.clip(painted, 0, 1)
 
-    def _describe(self, model: Settled, x: jax.Array) -> Description:
+    def _describe(self, model: Settled, x: jax.Array) -> ImageDescription:
         return _only_details_of(model.isolated, model.encoder.apply(self.encoder, x).description)
 
     def _keys(self, model: Settled) -> jax.Array:
@@ -230,7 +234,7 @@ class Direct:
         return jnp.hstack([jnp.take_along_axis(keys, nearest, axis=0), seen.residual])
 
 
-def _only_details_of(factors: jax.Array, description: Description) -> Description:
+def _only_details_of(factors: jax.Array, description: ImageDescription) -> ImageDescription:
     return description._replace(details=jnp.where(factors[:, None], description.details, 0))
 
 

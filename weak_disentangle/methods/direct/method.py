@@ -1,7 +1,9 @@
 """`direct` as the registry holds it: its options, what it refuses, and its own scores."""
 
+import contextlib
+import functools
 import math
-from typing import Protocol
+import typing
 
 import numpy as np
 
@@ -11,7 +13,9 @@ from weak_disentangle.methods import guidance
 from weak_disentangle.methods.base import Config, Task
 from weak_disentangle.methods.direct.learner import Direct, Settled
 from weak_disentangle.methods.hooks import HookedMethod, Inputs
-from weak_disentangle.scores.score import Score, score
+from weak_disentangle.scores.encoder import score_dataset
+from weak_disentangle.scores.protocol import MIN_POINTS, Protocol
+from weak_disentangle.scores.score import Score, Undefined, score
 
 _WEIGHTS = guidance.WEIGHTS | {
     "rank": 40.0,
@@ -23,13 +27,19 @@ _WEIGHTS = guidance.WEIGHTS | {
 _RATES = {"encoder_multiplier": 4.0, "decoder_multiplier": 6.0}
 OPTIONS = _WEIGHTS | _RATES | {"details": 16, "discrete": False}
 _SCORED_IMAGES = 512
+_MIG_ALONE = Protocol(("mig",), samples=MIN_POINTS, intervals=False)
 
 
-class Reconstructor(Protocol):
+class DirectModel(typing.Protocol):
     """What `own_scores` uses of a trained model."""
 
     @property
     def state(self) -> Settled: ...
+
+    @property
+    def owners(self) -> tuple[int, ...]: ...
+
+    def encode(self, images: np.ndarray, *, discrete: bool) -> np.ndarray: ...
 
     def reconstruct(self, images: np.ndarray) -> np.ndarray: ...
 
@@ -39,15 +49,18 @@ def decibels(made: np.ndarray, true: np.ndarray) -> float:
     return -10 * math.log10(max(np.square(made - true).mean(dtype=np.float64), 1e-10))
 
 
-def own_scores(model: Reconstructor, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
-    """How well held-out images are reconstructed, and how many categories each factor has."""
+def own_scores(model: DirectModel, dataset: Dataset, inputs: Inputs) -> dict[str, Score]:
+    """How well held-out images are reconstructed, and what the discrete codes are like."""
     rng, rows = np.random.default_rng(0), dataset.split_rows(held_out=True)
     x = dataset.images.read(rng.permutation(rows)[:_SCORED_IMAGES], rng)
     counts = zip(dataset.factor_names, model.state.codebook.categories.tolist(), strict=True)
-    return {
-        "reconstruction_db": score(decibels(model.reconstruct(x), x)),
-        **{f"categories_{name}": score(count) for name, count in counts if count},
-    }
+    found = {f"categories_{name}": score(count) for name, count in counts if count}
+    if found and dataset.factors is not None:
+        with contextlib.suppress(Undefined):  # Then the codes' own scores say why.
+            discrete = functools.partial(model.encode, discrete=True)
+            scores = score_dataset(discrete, dataset, model.owners, _MIG_ALONE)
+            found["discrete_mig"] = scores["metrics"]["mig"]
+    return {"reconstruction_db": score(decibels(model.reconstruct(x), x))} | found
 
 
 def _check(task: Task, config: Config) -> None:
