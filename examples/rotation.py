@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from matplotlib.figure import Figure
 
-from weak_disentangle.scores.consistency import from_pairs
+from weak_disentangle import score_consistency
 
 
 def sample(rng, count):
@@ -31,7 +31,8 @@ def consistency(fixed, rng, count=100_000):
     """c(fixed), for [0] or [1, 2]: these are independent, so resampling is a fresh draw."""
     z, resampled = sample(rng, count), sample(rng, count)
     resampled[:, fixed] = z[:, fixed]
-    return from_pairs(generate(z)[:, fixed], generate(resampled)[:, fixed])
+    both = np.concatenate([z, resampled])
+    return score_consistency(generate(both)[:, fixed], shared=both[:, fixed])
 
 
 def draw(axes, z, angle):

@@ -10,8 +10,7 @@ import sys
 import numpy as np
 from matplotlib.figure import Figure
 
-from weak_disentangle.data.groups import group_rows
-from weak_disentangle.scores.consistency import from_groups
+from weak_disentangle import score_consistency
 
 LATENTS = np.indices((3, 3, 3)).reshape(3, -1).T  # (27, 3): every (z1, z2, z3).
 GENERATORS = {  # From the latents to the (size, shape, colour) that the oracle would measure.
@@ -24,8 +23,7 @@ GENERATORS = {  # From the latents to the (size, shape, colour) that the oracle 
 def consistency(generator, fixed):
     """c(fixed), exactly: hold those latents, resample the rest, and watch those factors."""
     factors = np.stack(generator(*LATENTS.T), axis=1)
-    groups = group_rows(LATENTS, fixed, distinct=False)
-    return from_groups(factors[groups.rows][:, fixed], groups, 0)["value"]
+    return score_consistency(factors[:, fixed], shared=LATENTS[:, fixed], exact=True)["value"]
 
 
 def scores(generator):

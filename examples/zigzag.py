@@ -12,9 +12,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
-from weak_disentangle import guarantees
-from weak_disentangle.data.groups import group_rows
-from weak_disentangle.scores.consistency import from_groups
+from weak_disentangle import guarantees, score_consistency
 
 SUPPORTS = [  # Rows are z2, from the top; "b" is blue and "o" orange. Then a path to draw.
     ("...bb ..bbb .bbb. bbb.. bb...", [(0, 0), (0, 1), (2, 1), (2, 3), (4, 3), (4, 4)]),
@@ -41,8 +39,7 @@ def restrictiveness(support, changed):
     """r(changed), exactly: the consistency of the other latents."""
     z, factors = model(support)
     fixed = [i for i in range(3) if i not in changed]
-    groups = group_rows(z, fixed, distinct=False)
-    return from_groups(factors[groups.rows][:, fixed], groups, 0)["value"]
+    return score_consistency(factors[:, fixed], shared=z[:, fixed], exact=True)["value"]
 
 
 def is_connected(support):

@@ -195,6 +195,6 @@ def test_progress_names_each_metric_or_every_step():
 def test_results_record_their_protocol(make_data, read):
     plain = score_codes(CODES, FACTORS, metrics="none")["protocol"]
     reseeded = score_encoder(read, make_data(FACTORS), metrics="none", seed=1)["protocol"]
-    smaller = score_codes(CODES, FACTORS, metrics="none", train_points=500)["protocol"]
+    smaller = score_codes(CODES, FACTORS, metrics="none", test_points=500)["protocol"]
     assert differences([plain, reseeded]) == {}
-    assert differences([plain, reseeded, smaller]) == {"train_points": [10_000, 500]}
+    assert differences([plain, reseeded, smaller]) == {"test_points": [5_000, 500]}

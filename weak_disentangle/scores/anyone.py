@@ -85,6 +85,7 @@ def score_codes(
     """
     protocol = Protocol(
         parse_metrics(metrics),
+        samples=train_points,  # Every pair is used, so this only bounds the rows that match codes.
         train_points=train_points,
         test_points=test_points,
         seed=seed,

@@ -1,5 +1,6 @@
 """What an encoder is scored against, and what follows from that whatever the encoder."""
 
+import dataclasses
 import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Literal, NamedTuple, TypeVar
@@ -35,7 +36,11 @@ def truth_of(dataset: Dataset, part: Part = "all") -> Truth:
         rows, pairs = dataset.split_rows(held_out=True), dataset.split_pairs(held_out=True)
         if part != "all":
             rows, pairs = _half(dataset, part)
-        return Truth(dataset.table.take(rows).binned(), pairs, dataset.split_pairs(held_out=False))
+        table = dataset.table.take(rows).binned()
+        if dataset.held_out is not None and dataset.originals is not None:
+            # On a grid an image would pair with its copies, and so make any code look consistent.
+            table = dataclasses.replace(table, scattered=True)
+        return Truth(table, pairs, dataset.split_pairs(held_out=False))
 
     return remember(dataset, part, find)
 
