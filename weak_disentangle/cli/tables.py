@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from weak_disentangle.scores.score import EncoderScores, Leak, Score
-from weak_disentangle.scores.selection import Ranked
+from weak_disentangle.scores.selection import MeritName, Ranked
 
 _MOST_LEAKS = 20
 GUARANTEED = "*"
@@ -78,7 +78,7 @@ def factor_table(
             cells.append(plain("+".join(owned) or "none"))
         for letter, score, promised in (("c", c, consistent), ("r", r, restrictive)):
             mark = len(factors) == 1 and factors[0] in promised
-            cells += [cell(score, mark), *(Text(number(score.get(x))) for x in extra)]
+            cells += [cell(score, mark), *(_baselines(score) if baselines else ())]
             marked |= mark and score["value"] is not None
             labelled.append((f"{letter}({label})", score))
         table.add_row(*cells)
@@ -89,14 +89,12 @@ def factor_table(
 def metric_table(names: Sequence[str], result: EncoderScores) -> RenderableType:
     """Each metric beside what shuffled codes and the true factors would score."""
     rows = list(result["metrics"].items())
-    if result["metrics"].get("ranking_accuracy", {}).get("value") is not None:
+    if "ranking_accuracy" in result["metrics"]:
         each = zip(names, result.get("ranking_accuracy", ()), strict=False)
         rows += [(f"  of {name}", score) for name, score in each if score["value"] is not None]
     table = new_table("metric", "value", "chance", "ceiling")
     for name, score in rows:
-        table.add_row(
-            plain(name), cell(score), *(number(score.get(x)) for x in ("chance", "ceiling"))
-        )
+        table.add_row(plain(name), cell(score), *_baselines(score))
     return Group(table, *reasons(rows))
 
 
@@ -109,10 +107,7 @@ def leak_table(
     if (hidden := len(leaks) - _MOST_LEAKS) > 0:
         leaks = sorted(leaks, key=_strength, reverse=True)[:_MOST_LEAKS]
     for leak in leaks:
-        cells = [
-            Text("") if share is None else Text(f"{share:.2f} / {bits:.2f}", _alarm(share, bits))
-            for share, bits in zip(leak["explained_variance"], leak["information"], strict=True)
-        ]
+        cells = map(_leak_cell, leak["explained_variance"], leak["information"])
         name = code_names[leak["code"]]
         table.add_row(plain(f"{name} (constant)" if leak["constant"] else name), *cells)
     if hidden > 0:
@@ -123,7 +118,7 @@ def leak_table(
     return Group(table, Text(legend, "dim"))
 
 
-def member_table(models: Sequence[Ranked], columns: Sequence[str]) -> RenderableType:
+def member_table(models: Sequence[Ranked], columns: Sequence[MeritName]) -> RenderableType:
     """A row per model, and a column for each key in `columns` that holds a score."""
     table = new_table("", "model", *(name.replace("_", " ") for name in columns))
     for model in models:
@@ -145,5 +140,11 @@ def _strength(leak: Leak) -> float:
     return max(share or 0 for share in (*leak["explained_variance"], *leak["information"]))
 
 
-def _alarm(*shares: float) -> str:
-    return "bold" if max(shares) >= 0.1 else "dim"
+def _leak_cell(share: float | None, bits: float | None) -> Text:
+    if share is None or bits is None:
+        return Text("")
+    return Text(f"{share:.2f} / {bits:.2f}", "bold" if max(share, bits) >= 0.1 else "dim")
+
+
+def _baselines(score: Score) -> list[Text]:
+    return [Text(number(score.get("chance"))), Text(number(score.get("ceiling")))]

@@ -1,7 +1,7 @@
 """Choosing among models from pairs alone, as in figure 16 of Shu et al."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,7 @@ FORMAT = 1
 _STREAM = 7  # Neither training nor the other scores draw from it.
 
 Candidate = tuple[Encode, Alignment]
+MeritName = Literal["score", "consistency", "restrictiveness", "ranking_accuracy"]
 
 
 class Merit(TypedDict):
