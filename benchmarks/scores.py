@@ -1,6 +1,6 @@
 """Times the scores, and measures their memory.
 
-    python benchmarks/scores.py [metrics] [dci] [dci_cars] [million] [encoder] [--cases=FOLDER]
+    python benchmarks/scores.py [metrics dci dci_cars million wide encoder] [--cases=FOLDER]
 
 With no part named, all run. A case is an .npz with `codes` and `factors`; without --cases, two are
 made up. scikit-learn takes minutes on `dci_cars`: --rounds=10 times a tenth of its 100 rounds.
@@ -8,7 +8,6 @@ made up. scikit-learn takes minutes on `dci_cars`: --rounds=10 times a tenth of 
 
 import argparse
 import functools
-import resource
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import usage
 from sklearn.ensemble import GradientBoostingClassifier
 
 from weak_disentangle.data.builtin.scene import scene
@@ -79,7 +79,6 @@ def scikit_learn_dci(codes: np.ndarray, factors: np.ndarray, rounds: int) -> np.
 
 def million() -> None:
     codes, factors = made_up((10,) * 6, 10)
-    command = [sys.executable, "-m", "weak_disentangle", "score", "--json", "--no_intervals"]
     with tempfile.TemporaryDirectory() as folder:
         np.savez(f"{folder}/grid.npz", codes=codes, factors=factors)
         header = ",".join([*(f"z{d}" for d in range(10)), *"abcdef"])
@@ -87,12 +86,21 @@ def million() -> None:
         table = np.hstack([codes, factors])[rows]
         np.savetxt(f"{folder}/sample.csv", table, "%.6g", ",", header=header, comments="")
         for name in ("grid.npz", "sample.csv"):
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            subprocess.run([*command, f"{folder}/{name}"], check=True, stdout=subprocess.DEVNULL)
-            used = resource.getrusage(resource.RUSAGE_CHILDREN)
-            cpu = used.ru_utime + used.ru_stime - before.ru_utime - before.ru_stime
-            peak = used.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
-            print(f"a million rows, {name}: {cpu:.0f} s CPU, peak so far {peak:.2f} GiB")
+            print(f"a million rows, {name}: {scored(f'{folder}/{name}')}")
+
+
+def wide() -> None:
+    codes, factors = made_up((10, 10, 20), 10_000)
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(f"{folder}/wide.npz", codes=codes, factors=factors)
+        print(f"2,000 rows of 10,000 codes: {scored(f'{folder}/wide.npz')}")
+
+
+def scored(file: str) -> str:
+    command = [sys.executable, "-m", "weak_disentangle", "score", "--json", "--no_intervals", file]
+    with usage.measured() as used:
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return f"{used.cpu:.0f} s CPU, {used.peak / 2**30:.2f} GiB"
 
 
 def encoder() -> None:
@@ -130,6 +138,7 @@ def main() -> None:
             {"Cars3D's factors, 10 codes": made_up((4, 24, 183), 10)}, args.rounds
         ),
         "million": million,
+        "wide": wide,
         "encoder": encoder,
     }
     if set(args.parts) - set(parts):

@@ -51,10 +51,10 @@ def test_noise_on_one_continuous_label_is_near_zero_or_undefined(make_data, rows
     rng, values = np.random.default_rng(0), []
     labels = rng.permutation(rows)[:, None]
     data = make_data(labels, levels=((np.arange(rows) / rows).tolist(),))
-    for _ in range(40):
+    for _ in range(300):
         result = score_dataset(lambda x: rng.normal(size=len(x)), data, (0,), Protocol(()))
         values.append(result["consistency"][0]["value"])
-    assert values == [None] * 40 if rows < 30 else abs(np.mean(values)) < 0.08
+    assert values == [None] * 300 if rows < 30 else abs(np.mean(values)) < 0.05
 
 
 def test_copies_of_an_image_do_not_make_noise_consistent(make_data, read):

@@ -7,6 +7,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from weak_disentangle.scores.display import number
 from weak_disentangle.scores.score import EncoderScores, Leak, Score
 from weak_disentangle.scores.selection import MeritName, Ranked
 
@@ -24,10 +25,6 @@ def console(stderr: bool = False) -> Console:
 
 def plain(text: object, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else " " for c in str(text)), style)
-
-
-def number(value: float | None) -> str:
-    return "" if value is None else f"{round(value, 3) + 0:.3f}"  # + 0 turns -0.0 into 0.0.
 
 
 def cell(score: Score, guaranteed: bool = False) -> Text:

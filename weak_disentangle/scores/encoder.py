@@ -8,7 +8,7 @@ from weak_disentangle.data.dataset import Dataset, Images
 from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import warn
-from weak_disentangle.scores import align, consistency, pairs, ranking
+from weak_disentangle.scores import align, consistency, labels, pairs, ranking
 from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardizer, varies
 from weak_disentangle.scores.consistency import Measure
@@ -73,7 +73,7 @@ def score_lookups(
     if not protocol.standardize and table.varying:
         _warn_of_scale(probed, owners, protocol.metrics)
 
-    c, r = consistency.from_labels(table, owners, lookups, protocol, every_pair)
+    c, r = labels.measures_from(table, owners, lookups, protocol, every_pair)
     if truth.pairs or truth.training_pairs:
         paired = pairs.measures_from(truth.pairs, owners, lookups, count)
         c, r = (_either(c, paired[0]), _either(r, paired[1])) if table.varying else paired

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.factors import FactorTable
 from weak_disentangle.errors import UserError
-from weak_disentangle.scores import align, consistency
+from weak_disentangle.scores import align, consistency, labels
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes
 from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.encoder import score_dataset
@@ -88,7 +88,7 @@ def score_generator(
         pixels = dataclasses.replace(dataset, features=None) if dataset.features else dataset
         return score_dataset(read, pixels, "order", Protocol((), _CEILING_SAMPLES, sets=sets))
 
-    result = consistency.tabulate(*consistency.measures_on(table, measure), count, sets)
+    result = consistency.tabulate(*labels.measures_on(table, measure), count, sets)
     real = on_real_images() if oracle else remember(dataset, ("oracle", *sets), on_real_images)
     # Listed pairs may add sets of their own, at the end.
     for found, best in zip(_in_order(result), _in_order(real), strict=False):

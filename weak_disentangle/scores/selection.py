@@ -8,7 +8,7 @@ import numpy as np
 from weak_disentangle.data.dataset import Dataset
 from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.scores import consistency, pairs
+from weak_disentangle.scores import consistency, labels, pairs
 from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode
 from weak_disentangle.scores.encoder import encodings, score_lookups
@@ -135,6 +135,6 @@ def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> dict[str, Pairs]:
         others = tuple(i for i in range(len(table.names)) if i != k and table.sizes[i] != 1)
         for kind, shared in (("share", (k,)), ("change", others)):
             if shared:
-                rows = consistency.draw_pairs(table, shared, samples, [seed, _STREAM])
+                rows = labels.draw_pairs(table, shared, samples, [seed, _STREAM])
                 lists.setdefault(kind, []).append(Pairs.on((k,), len(table.names), rows))
     return {kind: Pairs.join(each) for kind, each in lists.items()}
