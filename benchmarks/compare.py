@@ -5,12 +5,12 @@ python benchmarks/compare.py
 Nothing is trained. The members are real, and their scores are made up, with every metric.
 """
 
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+import usage
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -18,19 +18,10 @@ from tests.report import synthetic
 from weak_disentangle.scores.protocol import METRICS
 
 FOLDERS, SEEDS = 100, 10
-COMMAND = (
+COMMAND = (  # It fails if JAX is imported.
     "import sys; from weak_disentangle.cli.main import main; "
     "sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
 )
-
-
-def measure(*arguments: str) -> tuple[float, float]:
-    """Wall and CPU seconds. It fails if JAX is imported."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    command = [sys.executable, "-c", COMMAND, "compare", *arguments]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> None:
@@ -41,8 +32,10 @@ def main() -> None:
         print("| Output | Wall, s | CPU, s |\n|---|---|---|")
         outputs = {"terminal": [], "--json": ["--json"], "--out": [f"--out={scratch}/table"]}
         for name, flags in outputs.items():
-            wall, cpu = measure(f"{scratch}/runs", *flags)
-            print(f"| {name} | {wall:.1f} | {cpu:.1f} |")
+            command = [sys.executable, "-c", COMMAND, "compare", f"{scratch}/runs", *flags]
+            with usage.measured() as used:
+                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            print(f"| {name} | {used.wall:.1f} | {used.cpu:.1f} |")
 
 
 if __name__ == "__main__":

@@ -7,14 +7,13 @@ every metric, and losses logged 500 times. The chosen member has untrained 64x64
 """
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import usage
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -40,15 +39,14 @@ def main() -> None:
         folder = Path(scratch) / "study"
         count, member = write_study(folder)
         command = [sys.executable, "-m", "weak_disentangle", "report", f"--workdir={folder}"]
+        command.append(f"--member={member}")
         cold = os.environ | {"WEAK_DISENTANGLE_CACHE": f"{scratch}/cache"}
-        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-        subprocess.run([*command, f"--member={member}"], check=True, env=cold, stdout=sys.stderr)
-        wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-        cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        with usage.measured() as used:
+            subprocess.run(command, check=True, env=cold, stdout=sys.stderr)
         page = (folder / "report.html").stat().st_size / 1e6
         figures = sum(path.stat().st_size for path in (folder / "figures").iterdir()) / 1e6
     print("| Members | Wall, s | CPU, s | Page, MB | figures/, MB |\n|---|---|---|---|---|")
-    print(f"| {count} | {wall:.0f} | {cpu:.0f} | {page:.1f} | {figures:.1f} |")
+    print(f"| {count} | {used.wall:.0f} | {used.cpu:.0f} | {page:.1f} | {figures:.1f} |")
 
 
 if __name__ == "__main__":

@@ -93,6 +93,18 @@ def test_methods_are_compared_and_never_pooled(study_of):
     assert groups.count("guided, rank=scale") == 2 and len(groups) == 24
 
 
+def test_a_member_that_repeats_another_is_no_further_seed(study_of):
+    study = study_of("rank:factor=3", {"seeds": 2})
+    scores = {"models": [entry.scores for entry in study.entries]}
+    # As the first release wrote a sweep over an option of some other method.
+    study.record["members"].append(study.record["members"][0] | {"id": "again"})
+    scores["models"].append(scores["models"][0] | {"id": "again"})
+    study = Study.of(study.record, scores)
+    assert len(comparisons.sweep(study).rows) == 2
+    assert guarantees.tally(study).headline.startswith("2 of 2")
+    assert choose(study, "again", None)[0].id == "again"
+
+
 def test_a_large_sweep_is_compared_setting_by_setting(study_of):
     sweep = product({"supervision.budget": [0, 10, 100], "model.width": [1, 2, 3]})
     study = study_of("rank:factor=each", {"sweep": sweep})

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,11 @@ import sys
 import numpy as np
 import pytest
 
+import weak_disentangle as wd
 from tests.report import synthetic
-from weak_disentangle import Model
 from weak_disentangle.cli.main import main
 from weak_disentangle.report import pictures
+from weak_disentangle.run import reporting
 
 
 @pytest.fixture
@@ -78,9 +80,41 @@ def test_a_plugins_run_without_the_plugin_or_factors_shows_its_pictures(tmp_path
     assert "torn.png is damaged" in page and "huge.png is too large" in page
 
 
+def test_edits_take_each_factor_from_another_real_image(tmp_path, data, monkeypatch):
+    """A model whose latents are an image's first two pixels, and whose images are those two."""
+
+    def apply(_, function, x):
+        if function == "generate":
+            return np.repeat(x, 8 * 4 * 3, axis=1).reshape(-1, 8, 8, 3)
+        return np.array(x[:, 0, :2, 0])
+
+    (member,) = synthetic.write_run(tmp_path, "change:factor=all", data | {"method": "gvae"})
+    synthetic.write_weights(tmp_path, member, 5000)
+    run, sheets, folder = wd.load(tmp_path), {}, tmp_path / "members" / member.id
+    monkeypatch.setattr(wd.Model, "apply", apply)
+    monkeypatch.setattr(pictures, "sheet", lambda blocks: sheets.update(blocks) or b"")
+    reporting.conclude(run.model(), run.dataset, {}, {}, folder)
+    assert (folder / "edits.png").exists()
+    other, *edited = sheets["with the b of the image on the left"][0]
+    for image, real in zip(edited, sheets["real"][0, 1:], strict=True):
+        assert (image[0, 0, 0], image[-1, 0, 0]) == (real[0, 0, 0], other[0, 1, 0])
+
+
+def test_discrete_codes_scores_stand_beside_the_continuous_ones(tmp_path, data):
+    fields = data | {"method": "encoder_only"}
+    (member,) = synthetic.write_run(
+        tmp_path, "rank:factor=a", fields, metrics=["mig", "discrete_mig"]
+    )
+    (tmp_path / "members" / member.id / "curves.json").unlink()
+    metrics = wd.load(tmp_path).scores["models"][0]["metrics"]
+    (row,) = re.findall(r'<th scope="row">MIG.*?</tr>', report(tmp_path))
+    shown = re.findall(r"<td>([\d.]+) <small>", row)
+    assert shown == [f"{one['value']:.3f}" for one in metrics.values()]
+
+
 def test_a_generator_whose_images_are_not_finite_gets_no_sliders(tmp_path, data, monkeypatch):
     synthetic.write_run(tmp_path, "rank:factor=a", data)
-    monkeypatch.setattr(Model, "generate", lambda _, z: np.full((len(z), 8, 8, 3), np.nan))
+    monkeypatch.setattr(wd.Model, "generate", lambda _, z: np.full((len(z), 8, 8, 3), np.nan))
     assert "images are not finite" in report(tmp_path)
 
 

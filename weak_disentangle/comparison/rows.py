@@ -195,7 +195,7 @@ def _values(trials: Sequence[Trial]) -> dict[Trial, dict[str, float]]:
 
 def _direction(name: str, trials: Sequence[Trial]) -> int:
     """1 if more is better, -1 if less is, and 0 for a method's own score that does not say."""
-    if name.partition(".")[0].endswith((*PROPERTIES, *protocol.METRICS)):
+    if name.partition(".")[0].endswith((*PROPERTIES, *protocol.METRICS, "_db")):
         return 1
     if name.endswith(("_mse", "_distance")):  # Joint matching's.
         return -1

@@ -18,6 +18,7 @@ _TITLES = {
     "dci_disentanglement": "DCI disentanglement",
     "dci_completeness": "DCI completeness",
     "dci_informativeness": "DCI informativeness",
+    "reconstruction_db": "Reconstruction, dB",
     "sap": "SAP",
     "irs": "IRS",
     "infom": "InfoM",

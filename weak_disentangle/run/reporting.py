@@ -20,9 +20,10 @@ from weak_disentangle.methods.probe import verdict
 from weak_disentangle.methods.registry import METHODS
 from weak_disentangle.report import album, build, curves, page, pictures, traversals
 from weak_disentangle.report.choice import choose
+from weak_disentangle.report.drawing import MOST_PANELS
 from weak_disentangle.report.records import PROPERTIES, Check, RunRecord, RunScores
 from weak_disentangle.report.study import Entry, Study, is_judged, is_own
-from weak_disentangle.run import scoring
+from weak_disentangle.run import editing, scoring
 from weak_disentangle.run.model import Model
 from weak_disentangle.run.results import Result
 from weak_disentangle.scores.truth import truth_of
@@ -54,7 +55,7 @@ def report(run: "Run", member: str | None = None) -> Report:
     else:
         _add_predictions(record, scores)
     entry, why = choose(study, member, files.read_derived(folder.path / "selection.json"))
-    images, missing = _album(run, entry) if is_own(record["data"]) and entry.sound else (None, [])
+    images, missing = _album(run, entry, remake=study.judged and entry.sound)
     frames, notes = _traversals(run, entry)
     redrawn = "traversals.png" if frames else ""
     saved, unshown = pictures.saved_in(folder.member(entry.id), skip=redrawn)
@@ -76,6 +77,9 @@ def conclude(
     """Saves a finished member's pictures. Returns the verdict, if a user's judgements give one."""
     own = hooks_of(model.method).show
     drawn = own(model, dataset, inputs) if own else _samples_and_traversals(model, dataset)
+    if model.can_infer and dataset.factor_names and dataset.features is None and not own:
+        matched = dataclasses.replace(model, matched=tuple(scores.get("owners", model.owners)))
+        drawn["edits.png"] = _edits(matched, dataset)
     for name, one in drawn.items():
         files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
     if own or not is_own(model.data):
@@ -123,7 +127,7 @@ def _codes(model: Model, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([model.apply("encode", dataset.inputs.read(part)) for part in parts])
 
 
-def _album(run: "Run", entry: Entry) -> tuple[album.Album | None, list[str]]:
+def _album(run: "Run", entry: Entry, remake: bool) -> tuple[album.Album | None, list[str]]:
     """The saved album, or a new one if the data is at hand, and what the page should say of it."""
     path, notes = run.folder.member(entry.id) / "album.json", []
     saved = files.read_derived(path)
@@ -133,6 +137,8 @@ def _album(run: "Run", entry: Entry) -> tuple[album.Album | None, list[str]]:
         notes.append(f"Only the first {album.MOST_FACTORS} factors are shown with images.")
     if isinstance(saved, dict) and all(saved.get(key) == x for key, x in expected.items()):
         return cast(album.Album, saved), notes
+    if not remake:
+        return None, []
     try:
         model = run.model(entry.id)
         if hooks_of(model.method).show:
@@ -159,6 +165,20 @@ def _samples_and_traversals(model: Model, dataset: Dataset) -> dict[str, Picture
         "samples.png": [("real", real), ("generated", fake)],
         "traversals.png": list(traversals.traverse(model.generate, names, pictures.COLUMNS)),
     }
+
+
+def _edits(model: Model, dataset: Dataset) -> Picture:
+    """Real images, unseen ones if there are any, with each factor taken from one other image."""
+    rng, names = np.random.default_rng(0), dataset.factor_names[:MOST_PANELS]
+    rows = rng.choice(dataset.split_rows(held_out=True), pictures.COLUMNS - 1 + len(names))
+    real, others = np.split(dataset.images.read(rows, rng), [pictures.COLUMNS - 1])
+    blank = np.ones_like(real[:1])
+    lines = [("real", blank, real), ("reconstructed", blank, model.reconstruct(real))]
+    for k, (name, other) in enumerate(zip(names, others[:, None], strict=True)):
+        if k in model.matched_owners:
+            edited = np.concatenate(list(editing.edit(model, real, name, None, other)[1]))
+            lines.append((f"with the {name} of the image on the left", other, edited))
+    return [(title, np.concatenate([first, rest])[None]) for title, first, rest in lines]
 
 
 def _latent_names(model: Model, matched: list[int] | None = None) -> list[str]:
