@@ -47,7 +47,7 @@ class Embeddings:
         found = np.array([rows[0] for rows in claims], np.int64)
         self._refuse_shared(found, paths, names)
         finite = np.isfinite(self.values).all(axis=1)[found]
-        if unsound := [names[image] for image in np.flatnonzero(~finite)]:
+        if unsound := [names[image] for image in np.flatnonzero(~finite).tolist()]:
             raise UserError(
                 f"{self.path} has NaN, infinite or empty values for {some(unsound)}. "
                 "Compute those rows again, or leave the images out."

@@ -1,0 +1,55 @@
+"""Times a backbone on this machine, from image files to features, with an empty cache.
+
+    python benchmarks/backbone.py [--images=200] [--size=1024x768] [--backbone=dinov2-small]
+
+The images are made-up JPEG files, since the time does not depend on what they show. The weights
+are downloaded, if need be, before the clock starts.
+"""
+
+import argparse
+import os
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from weak_disentangle.engine import runtime
+from weak_disentangle.features import DEFAULT, Extractor
+
+
+def write_photographs(folder: Path, count: int, width: int, height: int) -> list[str]:
+    """Smooth colours with some grain, which take about as long to decode as photographs do."""
+    rng = np.random.default_rng(0)
+    grain = rng.integers(0, 12, (height, width, 3), np.uint8)
+    paths = [str(folder / f"{i}.jpg") for i in range(count)]
+    for path in paths:
+        colours = Image.fromarray(rng.integers(0, 240, (12, 16, 3), np.uint8))
+        smooth = np.asarray(colours.resize((width, height), Image.Resampling.BILINEAR))
+        Image.fromarray(smooth + grain).save(path, quality=90)
+    return paths
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=200)
+    parser.add_argument("--size", default="1024x768")
+    parser.add_argument("--backbone", default=DEFAULT)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["WEAK_DISENTANGLE_CACHE"] = f"{folder}/cache"
+        paths = write_photographs(Path(folder), args.images, *map(int, args.size.split("x")))
+        Extractor.choose(args.backbone)
+        print(f"{args.backbone}, {args.images} images of {args.size}, {runtime.describe_devices()}")
+        for name in ("first pass", "from the cache"):
+            start = time.perf_counter()
+            Extractor.choose(args.backbone).of_files(paths)
+            seconds = time.perf_counter() - start
+            print(f"{name}: {seconds:.2f} s, {1000 * seconds / args.images:.1f} ms an image")
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
+
+
+if __name__ == "__main__":
+    main()
