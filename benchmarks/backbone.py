@@ -8,12 +8,11 @@ are downloaded, if need be, before the clock starts.
 
 import argparse
 import os
-import resource
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import usage
 from PIL import Image
 
 from weak_disentangle.engine import runtime
@@ -44,11 +43,10 @@ def main() -> None:
         Extractor.choose(args.backbone)
         print(f"{args.backbone}, {args.images} images of {args.size}, {runtime.describe_devices()}")
         for name in ("first pass", "from the cache"):
-            start = time.perf_counter()
-            Extractor.choose(args.backbone).of_files(paths)
-            seconds = time.perf_counter() - start
-            print(f"{name}: {seconds:.2f} s, {1000 * seconds / args.images:.1f} ms an image")
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GiB")
+            with usage.measured() as used:
+                Extractor.choose(args.backbone).of_files(paths)
+            each, peak = 1000 * used.wall / args.images, used.own_peak / 2**30
+            print(f"{name}: {used.wall:.2f} s, {each:.1f} ms an image, {peak:.2f} GiB at most")
 
 
 if __name__ == "__main__":

@@ -125,3 +125,11 @@ def test_a_run_knows_its_values_and_takes_another_file_for_new_images(tmp_path, 
         Extractor.from_recipe(recipe, None, npz(tmp_path, values=VALUES[:, :2], name="narrow.npz"))
     with pytest.raises(UserError, match="matched by file name"):
         Extractor.from_recipe(recipe).extract(np.zeros((1, 16, 16, 3), np.uint8))
+
+
+def test_columns_in_another_order_are_refused(tmp_path):
+    write_csv(["image", "x", "y", "z"])(tmp_path / "old.csv")
+    write_csv(["image", "x", "z", "y"])(tmp_path / "new.csv")
+    recipe = Extractor.choose(features_file=str(tmp_path / "old.csv")).recipe
+    with pytest.raises(UserError, match="'z' where training had 'y'"):
+        Extractor.from_recipe(recipe, None, str(tmp_path / "new.csv"))

@@ -15,14 +15,14 @@ from PIL import Image
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.features import Extractor, attach, backbones, dinov2, extractor
-from weak_disentangle.features.network import Network
+from weak_disentangle.features.network import CachedBackbone
 
 
 @pytest.fixture
 def batches(monkeypatch):
     """Grows by one with each batch that goes through a network."""
-    seen, apply = [], Network.apply
-    monkeypatch.setattr(Network, "apply", lambda *args: seen.append(1) or apply(*args))
+    seen, apply = [], CachedBackbone.apply
+    monkeypatch.setattr(CachedBackbone, "apply", lambda *args: seen.append(1) or apply(*args))
     return seen
 
 
@@ -127,14 +127,14 @@ def test_other_weights_share_no_entries_and_do_not_pass_for_a_run_s(backbone, ph
 
 def test_an_interrupted_pass_resumes(backbone, photos, batches, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        apply = Network.apply
+        apply = CachedBackbone.apply
 
         def interrupted(*args):
             if len(batches) == 2:
                 raise KeyboardInterrupt
             return apply(*args)
 
-        patch.setattr(Network, "apply", interrupted)
+        patch.setattr(CachedBackbone, "apply", interrupted)
         Extractor.choose(backbone).of_files(photos)
     assert len(Extractor.choose(backbone).of_files(photos)) == 10
     assert len(batches) == 3

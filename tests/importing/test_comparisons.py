@@ -29,6 +29,7 @@ RANKED = [
         ("imgA;imgB;vote\n1;2;Image A\n3;4;b\n5;6;draw", {"factor": "size"}),
         ("photo_1,photo_2,winner\n1,2,1\n3,4,4.png\n5,6,tie", {"factor": "size"}),
         ("Input.url1,Input.url2,Answer.choice\n1,2,left\n3,4,right\n5,6,=", {"factor": "size"}),
+        ("a,b,winner,factor\n1.0,2.0,1,Size.\n3.0,4.0,4.0,size\n5,6,tie,size", {}),
         ("right,left,result\n2,1,left\n4,3,right\n6,5,tie", {"factor": "size"}),
         (
             "x,y,z,what\n1,2,1,size\n3,4,2,size\n5,6,0,size",

@@ -31,6 +31,8 @@ def test_a_list_with_no_header_takes_its_factor_from_the_flag(convert):
     assert convert(text, factor="who")[0][:2] == [["image", "who"], ["img/1.png", "2880"]]
     with pytest.raises(UserError, match="--factor=NAME"):
         convert(text)
+    with pytest.raises(UserError, match="no header above line 1"):
+        convert("1.png 1 -1\n2.png 1 1\n")
 
 
 def test_several_workers_labels_are_combined_and_the_account_says_how(convert):

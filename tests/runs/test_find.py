@@ -68,9 +68,9 @@ def test_more_and_less_move_one_factor_and_keep_the_rest(grid, run):
 
 
 def test_arrays_are_searched_by_row(grid, model, tmp_path):
-    images = np.stack([Image.open(grid / f"images/{red}_0.png") for red in range(7)])
+    images = np.stack([Image.open(grid / f"images/{r}_{b}.png") for b in (0, 6) for r in range(7)])
     found = model.find(images, like="2", more="red", out=tmp_path / "found.csv")
-    assert found.rows[0] == 4 and sorted(found.names) == ["3", "4", "5", "6"]
+    assert found.rows[0] == 4 and sorted(found.rows) == [3, 4, 5, 6, 10, 11, 12, 13]
 
 
 def test_the_command_writes_a_table_and_a_sheet_in_one_order(grid, model, tmp_path):

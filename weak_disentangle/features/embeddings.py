@@ -27,6 +27,7 @@ class Embeddings:
     path: Path
     names: list[str]
     values: np.ndarray  # (rows, D) numbers.
+    columns: tuple[str, ...] = ()  # Their names, if the file gives them any.
 
     def rows_of(self, paths: Sequence[str], names: Sequence[str]) -> np.ndarray:
         """(n,) the row of each image, given its file and its name as the user writes it."""
@@ -86,10 +87,9 @@ def read_embeddings(file: str | os.PathLike[str]) -> Embeddings:
     suffix = path.suffix.lower()
     if suffix in (".pt", ".pth", ".pkl", ".pickle"):
         raise UserError(f"{file} is a pickle, which is unsafe to load. {_LAYOUTS}")
-    if suffix in arrayfile.SUFFIXES:
-        names, values = _read_arrays(path)
-    else:
-        names, values = _read_parquet(path) if suffix == ".parquet" else _read_csv(path)
+    readers = {**dict.fromkeys(arrayfile.SUFFIXES, _read_arrays), ".parquet": _read_parquet}
+    found = readers.get(suffix, _read_csv)(path)
+    names, values = found.names, found.values
     if len(names) != len(values) or not len(names):
         raise UserError(f"{file} has {len(names):,} names and {len(values):,} rows of features.")
     values = values.reshape(len(values), -1)
@@ -98,10 +98,10 @@ def read_embeddings(file: str | os.PathLike[str]) -> Embeddings:
             f"{file} has {values.shape[1]:,} features an image. It may have 1 to {MAX_COLUMNS:,}."
         )
     with np.errstate(over="ignore"):  # What becomes infinite is refused by name.
-        return Embeddings(path, names, values.astype(np.float32, copy=False))
+        return dataclasses.replace(found, values=values.astype(np.float32, copy=False))
 
 
-def _read_arrays(path: Path) -> tuple[list[str], np.ndarray]:
+def _read_arrays(path: Path) -> Embeddings:
     stored = arrayfile.ArrayFile(path)
     keys = list(stored.shapes)
     numeric = [key for key in keys if stored.dtypes[key].kind in "fiub"]
@@ -111,13 +111,14 @@ def _read_arrays(path: Path) -> tuple[list[str], np.ndarray]:
         tables = [key for key in numeric if len(stored.shapes[key]) > 1]
         if value_key := _choose(path, "features", _named(tables, _VALUE_KEYS) or tables):
             names = [n if isinstance(n, bytes) else str(n) for n in stored.read(name_key).tolist()]
-            return list(map(os.fsdecode, names)), stored.read(value_key)
+            return Embeddings(path, list(map(os.fsdecode, names)), stored.read(value_key))
     elif len(numeric) == len(keys) > 1 and len(set(stored.shapes.values())) == 1:
-        return keys, np.stack([stored.read(key) for key in keys])  # An array under each file name.
+        # An array under each file name.
+        return Embeddings(path, keys, np.stack([stored.read(key) for key in keys]))
     raise UserError(f"{path} does not hold both file names and a table of features. {_LAYOUTS}")
 
 
-def _read_parquet(path: Path) -> tuple[list[str], np.ndarray]:
+def _read_parquet(path: Path) -> Embeddings:
     import pyarrow as pa  # Slow to import.
     from pyarrow import parquet
 
@@ -132,13 +133,14 @@ def _read_parquet(path: Path) -> tuple[list[str], np.ndarray]:
         raise UserError(f"{path} does not hold both file names and features. {_LAYOUTS}")
     names = list(map(str, table[name_key].to_pylist()))
     if value_key := _choose(path, "features", _named(lists, _VALUE_KEYS) or lists):
-        with arrayfile.reading(path, f"a table with a list of one length in each {value_key!r}"):
-            return names, np.stack(table[value_key].to_numpy()).astype(np.float32)
+        with arrayfile.reading(path, f"a table of equally long lists in {value_key!r}", TypeError):
+            return Embeddings(path, names, np.stack(table[value_key].to_numpy(), dtype=np.float32))
     _warn_of_unused(path, [key for key in types if key not in (name_key, *floats)])
-    return names, np.column_stack([table[key].to_numpy() for key in floats])
+    values = np.column_stack([table[key].to_numpy() for key in floats])
+    return Embeddings(path, names, values, tuple(floats))
 
 
-def _read_csv(path: Path) -> tuple[list[str], np.ndarray]:
+def _read_csv(path: Path) -> Embeddings:
     from weak_disentangle.data.io.csvfile import read_table  # Arrow is slow to import.
 
     table = read_table(path, expect=_NAME_KEYS)
@@ -150,7 +152,9 @@ def _read_csv(path: Path) -> tuple[list[str], np.ndarray]:
     if not numeric:
         raise UserError(f"{path} has no columns of numbers. {_LAYOUTS}")
     _warn_of_unused(path, [table.header[i] for i in others if i not in numeric])
-    return table.text(name_column), table.numbers(numeric, allow_empty=True)
+    columns = tuple(table.header[i] for i in numeric) if table.has_header else ()
+    values = table.numbers(numeric, allow_empty=True)
+    return Embeddings(path, table.text(name_column), values, columns)
 
 
 def _named(keys: Sequence[str], usual: Sequence[str]) -> list[str]:

@@ -20,7 +20,7 @@ from weak_disentangle.features.embeddings import Embeddings, read_embeddings
 from weak_disentangle.features.reading import FilePass
 
 if TYPE_CHECKING:
-    from weak_disentangle.features.network import Network
+    from weak_disentangle.features.network import CachedBackbone
 
 VERSION = 1
 DEFAULT = "dinov2-small"
@@ -38,8 +38,9 @@ class FeatureRecipe(TypedDict):
     widths: dict[str, int]  # Of each block, in order.
     backbone: str | None  # A name or a folder. None with a features file.
     sha256: str | None  # Of the backbone's weights.
-    file: str | None  # The user's features file...
-    images: str | None  # ...and the folder of the images that it was written for.
+    file: str | None  # The user's features file,
+    columns: list[str]  # the names of its columns, if they have any,
+    images: str | None  # and the folder of the images that it was written for.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class Extractor:
     """Makes rows of features: a network's blocks or the user's embedding, then the pixel blocks."""
 
     preprocessing: pixels.Recipe
-    network: "Network | None" = None
+    network: "CachedBackbone | None" = None
     embeddings: Embeddings | None = None
     embedded_folder: str | None = None  # Where the images of `embeddings` are, if that is known.
 
@@ -69,9 +70,9 @@ class Extractor:
             return cls(how, embeddings=read_embeddings(features_file))
         if backbone == PIXELS:
             return cls(how)
-        from weak_disentangle.features.network import Network  # Imports JAX.
+        from weak_disentangle.features.network import CachedBackbone  # Imports JAX.
 
-        network = Network.find(backbone or DEFAULT)
+        network = CachedBackbone.find(backbone or DEFAULT)
         if from_files:
             how = how | {"shape": [network.size, network.size, 3], "standard_size": None}
         return cls(how, network)
@@ -106,16 +107,10 @@ class Extractor:
                 f"The weights of {found.recipe['backbone']} are not those that this run was "
                 f"trained with, whose SHA-256 is {recorded['sha256']}. Restore them."
             )
-        if found.embeddings and found.widths != recorded["widths"]:
-            raise UserError(
-                f"{found.embeddings.path} has {found.widths[EMBEDDING]:,} features an image, and "
-                f"this run was trained on {recorded['widths'][EMBEDDING]:,}."
-            )
-        return (
-            found
-            if features_file
-            else dataclasses.replace(found, embedded_folder=recorded["images"])
-        )
+        if found.embeddings:
+            _check_columns(found.embeddings, recorded)
+        folder = None if features_file else recorded["images"]
+        return dataclasses.replace(found, embedded_folder=folder)
 
     @property
     def widths(self) -> dict[str, int]:
@@ -142,6 +137,7 @@ class Extractor:
             "backbone": self.network.backbone.name if self.network else without_network,
             "sha256": self.network.backbone.sha256 if self.network else None,
             "file": str(self.embeddings.path) if self.embeddings else None,
+            "columns": list(self.embeddings.columns) if self.embeddings else [],
             "images": self.embedded_folder,
         }
 
@@ -203,7 +199,7 @@ class Extractor:
         return _gather(rows, count, sum(self.widths.values()), progress)
 
     def _through(
-        self, network: "Network", paths: Sequence[str], progress: bool
+        self, network: "CachedBackbone", paths: Sequence[str], progress: bool
     ) -> tuple[FilePass, np.ndarray]:
         reading = FilePass(network, self.preprocessing)
         chunks = (paths[start : start + CHUNK] for start in range(0, len(paths), CHUNK))
@@ -223,6 +219,21 @@ def read_recipe(recipe: Mapping[str, object]) -> FeatureRecipe:
     if recipe.get("version") != VERSION:
         raise UserError("This run's features are from a newer weak-disentangle. Upgrade it.")
     return cast(FeatureRecipe, recipe)
+
+
+def _check_columns(embeddings: Embeddings, recorded: FeatureRecipe) -> None:
+    width, trained = embeddings.values.shape[1], recorded["widths"][EMBEDDING]
+    if width != trained:
+        raise UserError(
+            f"{embeddings.path} has {width:,} features an image, and this run was trained on "
+            f"{trained:,}."
+        )
+    for name, expected in zip(embeddings.columns, recorded["columns"], strict=False):
+        if name.casefold() != expected.casefold():
+            raise UserError(
+                f"{embeddings.path} has the column {name!r} where training had {expected!r}. "
+                "Give the same columns in the same order."
+            )
 
 
 def _gather(rows: Iterable[np.ndarray], most: int, width: int, progress: bool) -> np.ndarray:

@@ -11,7 +11,7 @@ from weak_disentangle.features import backbones, dinov2, store, thumbnail
 PATCHES = 12  # Along each side. Time grows with their square.
 
 
-class Network:
+class CachedBackbone:
     """A backbone behind the cache. Its weights are loaded when the first new image comes."""
 
     def __init__(self, backbone: backbones.Backbone) -> None:
@@ -23,7 +23,7 @@ class Network:
         self._store = store.Store("rows", [backbone.sha256, repr(model), PATCHES])
 
     @classmethod
-    def find(cls, name: str) -> "Network":
+    def find(cls, name: str) -> "CachedBackbone":
         return cls(backbones.locate(name))
 
     @functools.cached_property

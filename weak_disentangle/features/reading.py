@@ -11,13 +11,13 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.features import store
 
 if TYPE_CHECKING:
-    from weak_disentangle.features.network import Network
+    from weak_disentangle.features.network import CachedBackbone
 
 
 class FilePass:
     """One pass over some files. What is wrong with them is told once, at its end."""
 
-    def __init__(self, network: "Network", preprocessing: pixels.Recipe) -> None:
+    def __init__(self, network: "CachedBackbone", preprocessing: pixels.Recipe) -> None:
         self.unreadable: dict[str, str] = {}  # Why, by path.
         self._network, self._how = network, preprocessing
         self._surveys: list[pixels.Survey] = []

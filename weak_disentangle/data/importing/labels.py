@@ -5,12 +5,13 @@ import statistics
 
 import numpy as np
 
+from weak_disentangle.data.factors import MAX_FACTORS
 from weak_disentangle.data.importing.ledger import Ledger
 from weak_disentangle.data.importing.locating import ImageFolder
 from weak_disentangle.data.importing.roles import advice
 from weak_disentangle.data.io.imagefiles import is_image
-from weak_disentangle.data.own.rows import is_filled, name_fault, one_spelling
-from weak_disentangle.data.text import counted, fold
+from weak_disentangle.data.own.rows import is_filled, name_fault
+from weak_disentangle.data.text import counted
 from weak_disentangle.errors import UserError
 
 Label = float | str
@@ -37,17 +38,19 @@ def read_labels(
         values = table.labels(column, ledger.problems)
         filled = rows[is_filled(values)[rows]]
         labelled[filled] = True
-        spellings = one_spelling(set(factors[filled]))
-        for key, name in sorted(spellings.items()):
-            about = filled[
-                np.isin(factors[filled], [f for f in set(factors[filled]) if fold(f) == key])
-            ]
+        for name in sorted(set(factors[filled])):
+            about = filled[factors[filled] == name]
             if fault := name_fault(name):
                 ledger.problems += [(int(line), fault) for line in table.lines[about]]
             votes = collections.defaultdict(list)
             for row, value in zip(about.tolist(), values[about].tolist(), strict=True):
                 votes[images[row][0]].append(value)
             combined[name] = _combine(ledger, name, votes, majority)
+        if len(combined) > MAX_FACTORS:
+            raise UserError(
+                f"{table.path} has more than {MAX_FACTORS} factors, which is the limit. "
+                "Choose some with --answer=A,B."
+            )
         if not len(filled):
             ledger.notes.append(f"The column {table.header[column]!r} is empty, and is left out.")
     if (blank := rows[~labelled[rows]]).size:

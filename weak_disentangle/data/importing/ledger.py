@@ -2,13 +2,14 @@
 
 import collections
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 
 from weak_disentangle.data.importing.locating import Absent, ImageFolder
 from weak_disentangle.data.importing.roles import Roles, is_generic
 from weak_disentangle.data.io.csvfile import Problem, Table, listing
 from weak_disentangle.data.own.rows import name_fault
-from weak_disentangle.data.text import tidy
+from weak_disentangle.data.text import fold, tidy
 from weak_disentangle.errors import UserError, warn
 
 
@@ -49,6 +50,11 @@ class Ledger:
         table, column = self.table, self.roles.factor
         name = "" if answer is None else table.header[answer]
         if len(self.roles.answers) > 1:
+            if not table.has_header:
+                raise UserError(
+                    f"{table.path} has no header above line {table.lines[0]} to name its factors. "
+                    "Add one, or choose a column with --answer=NUMBER --factor=NAME."
+                )
             if column is not None or default:
                 raise UserError(
                     f"{table.path} has several columns of answers, each named after its factor, so "
@@ -70,9 +76,19 @@ class Ledger:
                 f"--factor={default} is not used: the column {table.header[column]!r} names every "
                 "row's factor. If it does not, add --factor_column= with no value."
             )
-        return [tidy(cell or default or "") for cell in cells]
+        return _spelled_alike([cell or default or "" for cell in cells])
 
     def refuse_problems(self) -> None:
         if self.problems:
             problems = listing(self.table.path, set(self.problems))
             raise UserError("\n".join([problems, *dict.fromkeys(self.hints)]))
+
+
+def _spelled_alike(names: list[str]) -> list[str]:
+    """Typed names are one whatever their case or final stop. The commonest spelling stands."""
+    first: dict[str, str] = {}
+    spelling = {}
+    for name, _ in collections.Counter(names).most_common():
+        key = fold(unicodedata.normalize("NFKC", tidy(name))).rstrip(".")
+        spelling[name] = first.setdefault(key, tidy(name))
+    return [spelling[name] for name in names]

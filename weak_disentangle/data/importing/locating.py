@@ -12,7 +12,8 @@ from weak_disentangle.data.io.imagefiles import is_image, list_images
 from weak_disentangle.data.text import fold, name_within, some
 from weak_disentangle.errors import UserError
 
-_UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")  # Label Studio's.
+# What Label Studio puts before an uploaded file's name, and pandas after an id such as 17.0.
+_DECORATION = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)|(?<=\d)\.0$")
 
 
 class Absent(NamedTuple):
@@ -43,9 +44,7 @@ class ImageFolder:
 
     def find(self, cell: str) -> str | Absent:
         path = _path_in(cell)
-        for spelling in dict.fromkeys(
-            [path, cell, parse.unquote(path), _UPLOAD_PREFIX.sub("", path)]
-        ):
+        for spelling in dict.fromkeys([path, cell, parse.unquote(path), _DECORATION.sub("", path)]):
             nearest = (self.names[i] for i in self._index.nearest(spelling))
             matches = [name for name in nearest if not self._is_elsewhere(spelling, name)]
             if len(matches) > 1:
@@ -64,7 +63,7 @@ class ImageFolder:
 
     def _mistaken(self, name: str, cells: list[str]) -> dict[str, Absent]:
         """one/1.jpg and two/1.jpg are two images, so they cannot both be the 1.jpg that is here."""
-        paths = {cell: _path_in(cell) for cell in cells}
+        paths = {cell: _path_in(cell).removesuffix(".0") for cell in cells}
         longest = max(paths.values(), key=lambda path: len(parts(path)))
         if all(ends_with(longest, path) for path in paths.values()):
             return {}

@@ -22,7 +22,17 @@ _ANSWERS = {
 _FACTORS = {"factor", "category", "attribute", "question", "dimension", "criterion", "trait"}
 _JUDGES = {"judge", "worker", "annotator", "rater", "participant", "user", "voter", "observer"}
 _TIES = {"tie", "tied", "draw"}
-_BOOKKEEPING = {"id", "time", "timestamp", "date", "created", "updated", "note", "notes", "comment"}
+_BOOKKEEPING = {
+    "id",
+    "time",
+    "timestamp",
+    "date",
+    "created",
+    "updated",
+    "note",
+    "remark",
+    "comment",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,7 +116,7 @@ def find_roles(table: Table, flags: dict[str, str | None], answers: Sequence[str
         del free[0]
     if image is None:
         raise UserError(f"Cannot tell which columns of {table.path} hold images. {advice(table)}")
-    labels = chosen or [i for i, name in free.items() if not _BOOKKEEPING & set(words(name))]
+    labels = chosen or [i for i, name in free.items() if not _is_bookkeeping(name)]
     # A column of factors' names goes with one of values. Otherwise "category" is a label.
     values = [i for i in labels if is_generic(table.header[i])]
     factor = given.get("factor")
@@ -157,6 +167,10 @@ def _twins(free: dict[int, str], first: str, second: str) -> tuple[int, int] | N
 
 def _among(usual: Collection[str]) -> Callable[[str], bool]:
     return lambda name: bool(gist(name)) and gist(name) <= set(usual)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return any(word.removesuffix("s") in _BOOKKEEPING for word in words(name))
 
 
 def _names_pictures(name: str) -> bool:
