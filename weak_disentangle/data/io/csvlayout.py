@@ -35,7 +35,7 @@ def read_lines(path: Path) -> tuple[list[str], str]:
     )
     # A table is not prose, so the reading that looks most like a language may be the wrong one.
     best = min(
-        (each for each in readings if "\0" not in str(each)),
+        (each for each in readings if 8 * str(each).count("\0") <= len(str(each))),
         key=lambda each: (each.encoding != "utf_8", each.encoding != "cp1252"),
         default=None,
     )
