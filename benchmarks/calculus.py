@@ -4,11 +4,11 @@ python benchmarks/calculus.py
 """
 
 import random
-import resource
 import statistics
 import subprocess
 import sys
-import time
+
+import usage
 
 REPEATS = 5
 
@@ -35,10 +35,9 @@ CASES = {
 def measure(arguments: list[str]) -> tuple[float, float]:
     """Wall and CPU seconds of one run."""
     command = [sys.executable, "-m", "weak_disentangle", "guarantees", *arguments]
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    with usage.measured() as used:
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return used.wall, used.cpu
 
 
 def main() -> None:

@@ -99,7 +99,9 @@ def _info(args: argparse.Namespace) -> None:
 
 
 def _print_factors(facts: overview.Description) -> None:
-    counts = facts["supervision"] or overview.Evidence(sets="", all={}, training={}, held_out={})
+    counts = facts["supervision"] or overview.SupervisionCounts(
+        sets="", all={}, training={}, held_out={}
+    )
     rows: list[list[object]] = [["", "factor", "classes", *counts["all"]]]
     for k, (name, size) in enumerate(zip(facts["factors"], facts["sizes"], strict=True)):
         note = f" ({facts['kinds'][k]})" if facts["kinds"][k] in ("text", "continuous") else ""

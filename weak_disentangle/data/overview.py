@@ -22,7 +22,7 @@ class Listing(TypedDict):
     summary: str
 
 
-class Evidence(TypedDict):
+class SupervisionCounts(TypedDict):
     sets: str
     all: Counts
     training: Counts
@@ -41,7 +41,7 @@ class Description(TypedDict):
     nuisance: bool
     grid: bool
     held_out: int
-    supervision: Evidence | None  # None: any pair can be drawn, or there are no factors.
+    supervision: SupervisionCounts | None  # None: any pair can be drawn, or there are no factors.
 
 
 def list_datasets(data_dir: str | None = None) -> list[Listing]:
@@ -127,7 +127,7 @@ def describe_dataset(
     found["image_sizes"] = list(map(list, dataset.stored_sizes))
     found["held_out"] = 0 if dataset.held_out is None else int(dataset.held_out.sum())
     if dataset.factor_names and not dataset.is_oracle:
-        found["supervision"] = Evidence(
+        found["supervision"] = SupervisionCounts(
             sets=dataset.supervision.describe(dataset.factor_names),
             all=counts(None),
             training=counts(False),

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from weak_disentangle.theory.calculus import Guarantees, Leak
+from weak_disentangle.theory.calculus import Guarantees, PossibleLeak
 from weak_disentangle.theory.proofs import Line, Prover
 from weak_disentangle.theory.supervision import FactorSet
 
@@ -15,35 +15,35 @@ if TYPE_CHECKING:  # These import NumPy, which a plain question can do without.
 PROPERTIES = ("consistent", "restrictive", "disentangled")
 
 
-class Verdict(NamedTuple):
+class Conclusion(NamedTuple):
     """A yes has the line that concludes its proof. A no has the leaks that are still possible."""
 
     line: int | None = None
     zigzag: bool = False  # Whether the proof rests on zig-zag connectedness.
-    leaks: tuple[Leak, ...] = ()
+    leaks: tuple[PossibleLeak, ...] = ()
 
     @property
     def guaranteed(self) -> bool:
         return self.line is not None
 
 
-Verdicts = dict[FactorSet, dict[str, Verdict]]  # By set, then by property.
+Conclusions = dict[FactorSet, dict[str, Conclusion]]  # By set, then by property.
 
 
-def judge(guarantees: Guarantees, sets: Sequence[FactorSet]) -> tuple[Verdicts, list[Line]]:
+def judge(guarantees: Guarantees, sets: Sequence[FactorSet]) -> tuple[Conclusions, list[Line]]:
     """The three verdicts on each set, and the lines of all their proofs."""
     prover = Prover(guarantees)
-    verdicts: Verdicts = {}
+    verdicts: Conclusions = {}
     for factors in dict.fromkeys(sets):
         mask = guarantees.mask(factors)
         inward, outward = guarantees.leak(mask), guarantees.leak(guarantees.all_factors & ~mask)
         verdicts[factors] = {}
         for name, ways in zip(PROPERTIES, ([inward], [outward], [inward, outward]), strict=True):
             if leaks := tuple(leak for leak in ways if leak.sources):
-                verdicts[factors][name] = Verdict(leaks=leaks)
+                verdicts[factors][name] = Conclusion(leaks=leaks)
             else:
                 line = getattr(prover, name)(factors)
-                verdicts[factors][name] = Verdict(line, prover.zigzag[line])
+                verdicts[factors][name] = Conclusion(line, prover.zigzag[line])
     return verdicts, prover.lines
 
 
@@ -52,7 +52,7 @@ class Answer:
     """Print it for the proofs, or call `to_dict` for what `guarantees --json` prints."""
 
     _guarantees: Guarantees
-    _verdicts: Verdicts
+    _verdicts: Conclusions
     _lines: list[Line]
     _checks: "dict[int, ZigZag] | None" = None  # By line. None: there was no table.
     _plan: "Advice | None" = None
@@ -117,7 +117,7 @@ class Answer:
             return f"all but {'+'.join(names[i] for i in rest)}" if rest else "everything"
         return "+".join(names[i] for i in factors) or "∅"
 
-    def _leak(self, leak: Leak) -> str:
+    def _leak(self, leak: PossibleLeak) -> str:
         return f"{self._name(leak.sources)} may leak into the code of {self._name(leak.targets)}"
 
     def _heading(self) -> Iterator[str]:
@@ -132,7 +132,7 @@ class Answer:
     def _table(self) -> Iterator[str]:
         unsupported = self._unsupported()
 
-        def cell(verdict: Verdict) -> str:
+        def cell(verdict: Conclusion) -> str:
             mark = "!" if verdict.line in unsupported else "*" * verdict.zigzag
             return f"yes{mark} (line {verdict.line})" if verdict.guaranteed else "not guaranteed"
 
@@ -205,14 +205,14 @@ def _record(value: NamedTuple) -> dict[str, object]:
 
 def _plain(value: object) -> object:
     """Leaks as dicts and other tuples as lists, as JSON would give them back."""
-    if isinstance(value, Leak):
+    if isinstance(value, PossibleLeak):
         return _record(value)
     if isinstance(value, tuple):
         return [item if isinstance(item, int) else _plain(item) for item in value]
     return value
 
 
-def _verdict_dict(verdict: Verdict, unsupported: set[int]) -> dict[str, object]:
+def _verdict_dict(verdict: Conclusion, unsupported: set[int]) -> dict[str, object]:
     fails = verdict.line in unsupported
     return {"guaranteed": verdict.guaranteed} | _record(verdict) | {"zigzag_fails": fails}
 

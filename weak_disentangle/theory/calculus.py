@@ -25,7 +25,7 @@ class Premise(NamedTuple):
     consistent: int
 
 
-class Leak(NamedTuple):
+class PossibleLeak(NamedTuple):
     """Why a guarantee fails: the `sources` may move the codes of the `targets`."""
 
     sources: FactorSet
@@ -59,13 +59,13 @@ class Guarantees:
     def disentangled(self, factors: FactorSet) -> bool:
         return self.consistent(factors) and self.restrictive(factors)
 
-    def leak(self, mask: int) -> Leak:
+    def leak(self, mask: int) -> PossibleLeak:
         """What stands in the way of C(mask). Both sides are empty if it is guaranteed."""
         targets = tuple(i for i in members(mask) if self.hulls[i] & ~mask)
         sources = 0
         for i in targets:
             sources |= self.hulls[i] & ~mask
-        return Leak(members(sources), targets)
+        return PossibleLeak(members(sources), targets)
 
     def mask(self, factors: FactorSet) -> int:
         if factors and not 0 <= min(factors) <= max(factors) < len(self.names):

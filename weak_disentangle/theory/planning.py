@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.theory.calculus import Guarantees, Leak, members
+from weak_disentangle.theory.calculus import Guarantees, PossibleLeak, members
 from weak_disentangle.theory.supervision import FactorSet
 
 Offer = tuple[str, FactorSet]  # A kind of supervision on one set.
@@ -29,7 +29,9 @@ class Advice:
     targets: tuple[FactorSet, ...]
     collect: tuple[Offer, ...]
     minimal: bool  # Whether it is proved that no shorter plan exists.
-    blocked: Leak | None = None  # Leaks that nothing on offer stops. Then `collect` is empty.
+    blocked: PossibleLeak | None = (
+        None  # Leaks that nothing on offer stops. Then `collect` is empty.
+    )
 
 
 def plan(
@@ -55,7 +57,7 @@ def plan(
     stuck = leaks & (held.T @ (1 - held) == 0)
     if stuck.any():
         sources, codes = (tuple(np.flatnonzero(stuck.any(axis)).tolist()) for axis in (0, 1))
-        return Advice(targets, (), minimal=False, blocked=Leak(sources, codes))
+        return Advice(targets, (), minimal=False, blocked=PossibleLeak(sources, codes))
 
     chosen = _greedy(guarantees, leaks, pool, grown, max_set)
     minimal = len(chosen) == 1

@@ -202,9 +202,8 @@ def read_table(
         refuse(path, csvlayout.open_quotes(path, text, layout))
     lines: list[int] = []
     problems: list[Problem] = []
-    rows = _rows(text, layout, lenient, lines, problems)
-    cells = pa.array(itertools.chain.from_iterable(rows), pa.large_string())
-    cells = pc.replace_substring_regex(pc.utf8_trim_whitespace(cells), _INERT, r"\1")
+    cells = _cells(_rows(text, layout, lenient, lines, problems))
+    del text
     if len(lines) > 10 and _ends_in_total(cells, layout.width):
         warn(f"{path}: line {lines.pop()} is taken for a total, and left out.")
         cells = cells[: -layout.width]
@@ -240,6 +239,17 @@ def _rows(
         if row != layout.header:  # Files joined end to end repeat it.
             lines.append(before + 1)
             yield row
+
+
+def _cells(rows: Iterable[list[str]]) -> pa.Array:
+    """All cells end to end, trimmed. As Python strings they would take five times the memory."""
+    flat, parts = itertools.chain.from_iterable(rows), [pa.array([], pa.large_string())]
+    while batch := list(itertools.islice(flat, 1 << 17)):
+        part = pc.utf8_trim_whitespace(pa.array(batch, pa.large_string()))
+        if pc.any(pc.starts_with(part, "'")).as_py():
+            part = pc.replace_substring_regex(part, _INERT, r"\1")
+        parts.append(part)
+    return pa.concat_arrays(parts)
 
 
 def _ends_in_total(cells: pa.Array, width: int) -> bool:

@@ -20,7 +20,6 @@ from weak_disentangle.errors import UserError
 _IN_MEMORY = 1 << 28  # Bytes of prepared images, beyond which they wait on disk.
 OneImage = str | os.PathLike[str] | Image.Image
 ImagesLike = OneImage | Sequence[OneImage] | ArrayLike
-ImagesOrPath = ImagesLike
 
 
 def prepare_batches(

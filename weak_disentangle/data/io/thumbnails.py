@@ -30,7 +30,7 @@ class Sight(NamedTuple):
     survey: Survey
 
 
-class Thumbnail(NamedTuple):
+class SmallImage(NamedTuple):
     pixels: np.ndarray  # (size, size, 1 or 3) uint8
     recipe: Recipe  # The one that made it, which need not be the one for all the files.
 
@@ -96,7 +96,7 @@ def _build(
             for path, sight in sights.items():
                 first = known[stamps[path]][1] if stamps[path] in known else None
                 if path in recipes:
-                    first = Thumbnail(np.load(spool), recipes[path])
+                    first = SmallImage(np.load(spool), recipes[path])
                 if first and pixels.same_effect(first.recipe, recipe, sight.survey):
                     yield np.broadcast_to(first.pixels[..., : recipe["shape"][2]], recipe["shape"])
                 else:
@@ -115,7 +115,7 @@ def _build(
     )
 
 
-def _look(path: str, size: int | None, request: Request) -> tuple[Sight, Thumbnail | None] | str:
+def _look(path: str, size: int | None, request: Request) -> tuple[Sight, SmallImage | None] | str:
     try:
         values, shape = imagefiles.read_with_shape(path, size or 1, request.rules)
     except UserError as error:
@@ -126,7 +126,7 @@ def _look(path: str, size: int | None, request: Request) -> tuple[Sight, Thumbna
         recipe = pixels.recipe(survey, size, request.fit) if size else None
     except UserError:  # Alone, it does not say which value is white.
         recipe = None
-    return sight, Thumbnail(pixels.convert(values[None], recipe)[0], recipe) if recipe else None
+    return sight, SmallImage(pixels.convert(values[None], recipe)[0], recipe) if recipe else None
 
 
 def _digest(path: str, values: np.ndarray, shape: Sequence[int], survey: Survey) -> str:
@@ -142,12 +142,12 @@ def _digest(path: str, values: np.ndarray, shape: Sequence[int], survey: Survey)
     return digest.hexdigest()
 
 
-def _recall(entry: Path) -> Iterator[tuple[str, tuple[Sight, Thumbnail | None]]]:
+def _recall(entry: Path) -> Iterator[tuple[str, tuple[Sight, SmallImage | None]]]:
     """By stamp, what an earlier entry knows of each file."""
     listed = files.read_derived(entry / "sights.json") or {}
     made = cache.attempt(source.read_entry, entry)
     for row, (stamp, (shape, digest, survey)) in enumerate(listed.items()):
-        thumbnail = Thumbnail(made.images.stored[row], made.preprocessing) if made else None
+        thumbnail = SmallImage(made.images.stored[row], made.preprocessing) if made else None
         yield stamp, (Sight(shape, digest, Survey(**survey)), thumbnail)
 
 
