@@ -41,10 +41,12 @@ def gather(
     rng, table = np.random.default_rng(seed), dataset.table.take(rows)
     labels = {}
     for (k,) in supervision.label:
-        known = table.known((k,))
-        if dataset.is_oracle and (budget or not dataset.paths):
-            known = rng.permutation(known)[: budget or MOST_DRAWN_LABELS]
-        labels[k] = rows[known], table.classes[_garbled(known, known, noise, rng), k]
+        known = source = table.known((k,))
+        if dataset.is_oracle:
+            most = budget or (len(known) if dataset.paths else MOST_DRAWN_LABELS)
+            known = rng.permutation(known)[:most]
+            source = _garbled(known, known, noise, rng)
+        labels[k] = rows[known], table.classes[source, k]
     if dataset.is_oracle:
         lists = _draw(dataset, supervision, rows, budget or DRAWN, noise, rng)
     else:
