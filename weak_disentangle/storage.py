@@ -23,7 +23,7 @@ _HTTP_STATUSES = {408, 429, 500, 502, 503, 504}
 _SHARED_DISK_ERRORS = {errno.ESTALE, errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH}
 # JAX has one class for every error of a device, and tells them apart by these words.
 _DEVICE_ERRORS = re.compile(
-    r"\b(UNAVAILABLE|ABORTED|CANCELLED|DEADLINE_EXCEEDED|DATA_LOSS):|halted unexpectedly|ECC"
+    r"\b(UNAVAILABLE|ABORTED|CANCELLED|DEADLINE_EXCEEDED|DATA_LOSS):|halted unexpectedly|\bECC\b"
 )
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
