@@ -33,7 +33,7 @@ from weak_disentangle.supervision.draws import SIDES, Draw, draw_latents
 from weak_disentangle.supervision.sampler import Batch
 
 
-class State(NamedTuple):
+class GanState(NamedTuple):
     generator: Network
     encoder: Network
     discriminators: dict[str, Network]  # By kind.
@@ -78,7 +78,7 @@ class Gan:
             return x, draw.y
         return x, jnp.concatenate([draw.y, draw.mask], axis=1)  # Tells "unknown" from "average".
 
-    def init(self, key: jax.Array) -> State:
+    def init(self, key: jax.Array) -> GanState:
         task = self.task
         generator_key, encoder_key, key = jax.random.split(key, 3)
         z = jnp.zeros((1, 1, len(task.latent_owners)))
@@ -92,14 +92,14 @@ class Gan:
             )
         generator = Network.create(self.generator, generator_key, z)
         encoder = Network.create(self.encoder, encoder_key, jnp.zeros((1, *task.image_shape)))
-        return self.averaged(State(generator, encoder, by_kind))
+        return self.averaged(GanState(generator, encoder, by_kind))
 
-    def averaged(self, state: State) -> State:
+    def averaged(self, state: GanState) -> GanState:
         window = self.config.optimizer.average
         generator, encoder = state.generator.averaged(window), state.encoder.averaged(window)
-        return State(generator, encoder, state.discriminators)
+        return GanState(generator, encoder, state.discriminators)
 
-    def step(self, state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
+    def step(self, state: GanState, real: Batch, key: jax.Array) -> tuple[GanState, Losses]:
         """Two phases, each on latents of its own."""
         phases = [self.update_discriminators_and_encoder, self.update_generator]
         if not {"match", "rank"} & set(real):
@@ -127,8 +127,8 @@ class Gan:
         return fake, generator
 
     def update_discriminators_and_encoder(
-        self, state: State, real: Batch, z: Batch
-    ) -> tuple[State, Losses]:
+        self, state: GanState, real: Batch, z: Batch
+    ) -> tuple[GanState, Losses]:
         """They all learn from one batch of fakes. The encoder takes the first kind's first side."""
         fake, generator = self.fakes(state.generator, state.generator.params, z)
         rate, by_kind, total = fast_rate(self.config), {}, jnp.zeros(())
@@ -143,10 +143,10 @@ class Gan:
         gradients, (encoder, losses) = jax.grad(self.encoder_loss, has_aux=True)(
             state.encoder.params, state.encoder, real, fake[kind].x[0], z[kind].x[0]
         )
-        state = State(generator, encoder.descend(gradients, rate), by_kind)
+        state = GanState(generator, encoder.descend(gradients, rate), by_kind)
         return state, {"discriminator": total} | losses
 
-    def update_generator(self, state: State, real: Batch, z: Batch) -> tuple[State, Losses]:
+    def update_generator(self, state: GanState, real: Batch, z: Batch) -> tuple[GanState, Losses]:
         gradient = jax.grad(self.generator_loss, has_aux=True)
         gradients, (state, losses) = gradient(state.generator.params, state, real, z)
         generator = state.generator.descend(gradients, self.generator_rate)
@@ -163,8 +163,8 @@ class Gan:
         return nn.softplus(jnp.where(is_real, -logits, logits)).mean(), discriminator
 
     def generator_loss(
-        self, params: Params, state: State, real: Batch, z: Batch
-    ) -> tuple[jax.Array, tuple[State, Losses]]:
+        self, params: Params, state: GanState, real: Batch, z: Batch
+    ) -> tuple[jax.Array, tuple[GanState, Losses]]:
         fake, generator = self.fakes(state.generator, params, z)
         by_kind, loss = {}, jnp.zeros(())
         for kind, discriminator in state.discriminators.items():
@@ -173,9 +173,9 @@ class Gan:
             )
             loss += nn.softplus(-logits).mean()
         total = loss + self.generator_penalty(params, state, real, z)
-        return total, (State(generator, state.encoder, by_kind), {"generator": loss})
+        return total, (GanState(generator, state.encoder, by_kind), {"generator": loss})
 
-    def generator_penalty(self, params: Params, state: State, real: Batch, z: Batch) -> Scalar:
+    def generator_penalty(self, params: Params, state: GanState, real: Batch, z: Batch) -> Scalar:
         """Nothing, in the paper: the generator learns from the discriminators alone."""
         return 0.0
 
@@ -187,17 +187,17 @@ class Gan:
         loss = negative_log_likelihood(z, mean, scale)
         return loss, (encoder, {"encoder": loss})
 
-    def encode(self, state: State, x: jax.Array) -> jax.Array:
+    def encode(self, state: GanState, x: jax.Array) -> jax.Array:
         """Images (n, H, W, C) -> (n, codes)."""
         mean, _ = state.encoder.apply(self.encoder, x)
         return mean[:, : len(self.task.owners)]
 
-    def generate(self, state: State, z: jax.Array) -> jax.Array:
+    def generate(self, state: GanState, z: jax.Array) -> jax.Array:
         """Latents (n, latents) -> images (n, H, W, C)."""
         chex.assert_shape(z, (None, len(self.task.latent_owners)))
         return state.generator.apply(self.generator, z[None])[0]
 
-    def infer(self, state: State, x: jax.Array) -> jax.Array:
+    def infer(self, state: GanState, x: jax.Array) -> jax.Array:
         """Images -> (n, latents). The nuisance that the encoder does not give is searched for."""
         known, _ = state.encoder.apply(self.encoder, x)
         missing = len(self.task.latent_owners) - known.shape[1]

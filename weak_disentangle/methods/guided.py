@@ -12,7 +12,7 @@ from weak_disentangle.methods import guidance
 from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.gan import (
     Gan,
-    State,
+    GanState,
     fast_rate,
     needs_pixels,
     negative_log_likelihood,
@@ -52,7 +52,7 @@ class Guided(Gan):
         loss = self.config.guided.inverse * guidance.capped(inverse) + loss
         return loss, (encoder, terms | {"encoder": inverse})
 
-    def generator_penalty(self, params: Params, state: State, real: Batch, z: Batch) -> Scalar:
+    def generator_penalty(self, params: Params, state: GanState, real: Batch, z: Batch) -> Scalar:
         """The generator must turn a real image's codes back into it: Tiao et al.'s NELL.
 
         Their other cycle, NELP, does not serve: the generator learns to fool the encoder.

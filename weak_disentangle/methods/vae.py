@@ -66,7 +66,7 @@ def reconstruction(logits: jax.Array, x: Array) -> jax.Array:
     return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=(-3, -2, -1)).mean()
 
 
-class State(NamedTuple):
+class VaeState(NamedTuple):
     encoder: Network
     decoder: Network
 
@@ -76,16 +76,16 @@ def build(average: Average | None, adaptive: bool, task: Task, config: Config) -
     encoder = Posterior(style_of(config), latents, config.model.encoder)
     decoder = Decoder(style_of(config), task.image_shape)
 
-    def init(key: jax.Array) -> State:
+    def init(key: jax.Array) -> VaeState:
         first, second = jax.random.split(key)
-        return State(
+        return VaeState(
             Network.create(encoder, first, jnp.zeros((1, *task.image_shape))).averaged(window),
             Network.create(decoder, second, jnp.zeros((1, latents))).averaged(window),
         )
 
     def loss(
-        params: tuple[optax.Params, optax.Params], state: State, real: Batch, key: jax.Array
-    ) -> tuple[jax.Array, tuple[State, Losses]]:
+        params: tuple[optax.Params, optax.Params], state: VaeState, real: Batch, key: jax.Array
+    ) -> tuple[jax.Array, tuple[VaeState, Losses]]:
         """The negative ELBO with its KL weighted by β, summed over the kinds of supervision."""
         (encoder_params, decoder_params), (encoding, decoding) = params, state
         terms = {"reconstruction": jnp.zeros(()), "kl": jnp.zeros(())}
@@ -102,16 +102,16 @@ def build(average: Average | None, adaptive: bool, task: Task, config: Config) -
             terms["reconstruction"] += reconstruction(logits, x)
             terms["kl"] += kl_from_prior(q)
         total = terms["reconstruction"] + config.vae.beta * terms["kl"]
-        return total, (State(encoding, decoding), terms)
+        return total, (VaeState(encoding, decoding), terms)
 
-    def step(state: State, real: Batch, key: jax.Array) -> tuple[State, Losses]:
+    def step(state: VaeState, real: Batch, key: jax.Array) -> tuple[VaeState, Losses]:
         params = state.encoder.params, state.decoder.params
         gradients, (state, terms) = jax.grad(loss, has_aux=True)(params, state, real, key)
         rate = config.vae.learning_rate
         moved = (net.descend(g, rate, beta1=0.9) for net, g in zip(state, gradients, strict=True))
-        return State(*(net.averaged(window) for net in moved)), terms
+        return VaeState(*(net.averaged(window) for net in moved)), terms
 
-    def infer(state: State, x: jax.Array) -> jax.Array:
+    def infer(state: VaeState, x: jax.Array) -> jax.Array:
         mean, _ = state.encoder.apply(encoder, x)
         return mean
 
