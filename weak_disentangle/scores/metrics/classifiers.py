@@ -7,13 +7,13 @@ import numpy as np
 
 from weak_disentangle.scores.codes import row_keys, standardizer
 from weak_disentangle.scores.metrics.information import top_gap
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 
-def explicitness(sampler: Sampler) -> dict[str, float]:
+def explicitness(sampler: PointSampler) -> dict[str, float]:
     """Ridgeway & Mozer 2018: the mean ROC AUC of a logistic regression on all codes."""
     from sklearn.metrics import roc_auc_score
 
@@ -33,7 +33,7 @@ def explicitness(sampler: Sampler) -> dict[str, float]:
     return {"explicitness": float(np.mean(means))}
 
 
-def sap(sampler: Sampler) -> dict[str, float]:
+def sap(sampler: PointSampler) -> dict[str, float]:
     """Kumar et al. 2018: the mean gap in accuracy between a factor's best two single codes."""
     from sklearn.svm import LinearSVC
 

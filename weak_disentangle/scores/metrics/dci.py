@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 from weak_disentangle.scores.score import Undefined
 
 
-def dci(sampler: Sampler) -> dict[str, float | Undefined]:
+def dci(sampler: PointSampler) -> dict[str, float | Undefined]:
     from weak_disentangle.scores.metrics.boosting import boost  # Numba is slow to import.
 
     train, test = sampler.split()

@@ -6,7 +6,7 @@ from scipy import special
 from weak_disentangle.scores.codes import standardizer, varies
 from weak_disentangle.scores.metrics.classifiers import fit_logistic, merge_repeats
 from weak_disentangle.scores.metrics.information import entropies, mutual_information
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 from weak_disentangle.scores.score import Undefined
 
 NEIGHBOURS = 10
@@ -14,7 +14,7 @@ _MOST_LEVELS = 256  # A code with more values than this is continuous.
 _MOST_COLUMNS = 2048  # Of one-hot codes.
 
 
-def info_mc(sampler: Sampler) -> dict[str, float | Undefined]:
+def info_mc(sampler: PointSampler) -> dict[str, float | Undefined]:
     """InfoM and InfoC. No row is drawn twice: its copies would be its nearest neighbours."""
     codes, factors = sampler.distinct_points()
     if not varies(codes).any():
@@ -40,7 +40,7 @@ def info_mc(sampler: Sampler) -> dict[str, float | Undefined]:
     }
 
 
-def info_e(sampler: Sampler) -> dict[str, float]:
+def info_e(sampler: PointSampler) -> dict[str, float]:
     """InfoE: the share of each factor's entropy that a linear classifier on all codes removes."""
     codes, factors = sampler.distinct_points()
     levels, discrete = _levels(codes)

@@ -3,20 +3,20 @@
 import numpy as np
 from scipy import special
 
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 from weak_disentangle.scores.score import Undefined
 
 BINS = 20
 
 
-def mig(sampler: Sampler) -> dict[str, float]:
+def mig(sampler: PointSampler) -> dict[str, float]:
     """The mean gap between the two codes that say most about a factor, over its entropy."""
     codes, factors = sampler.points()
     information = mutual_information(discretize(codes), factors)
     return {"mig": float(np.mean(top_gap(information) / entropies(factors)))}
 
 
-def modularity(sampler: Sampler) -> dict[str, float]:
+def modularity(sampler: PointSampler) -> dict[str, float]:
     """How far each code informs about one factor alone. A constant code counts 0."""
     sampler.need_factors(2)
     codes, factors = sampler.points()

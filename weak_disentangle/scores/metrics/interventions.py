@@ -8,7 +8,7 @@ from weak_disentangle.data.groups import Groups, pair_rows
 from weak_disentangle.scores.codes import varies
 from weak_disentangle.scores.metrics.classifiers import fit_logistic
 from weak_disentangle.scores.metrics.information import discretize
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 from weak_disentangle.scores.score import Undefined
 
 BATCH = 64
@@ -16,7 +16,7 @@ PRUNED_BELOW = 0.05  # FactorVAE ignores codes with a smaller standard deviation
 _NUMBERS = 2**19  # Codes looked up at a time.
 
 
-def beta_vae(sampler: Sampler) -> dict[str, float]:
+def beta_vae(sampler: PointSampler) -> dict[str, float]:
     """Higgins et al. 2017: name the shared factor from the mean |z - z'| of 64 pairs."""
     sampler.need_factors(2)
 
@@ -33,7 +33,7 @@ def beta_vae(sampler: Sampler) -> dict[str, float]:
     return {"beta_vae": model.score(*_examples(sampler, sampler.test_points, differences))}
 
 
-def factor_vae(sampler: Sampler) -> dict[str, float]:
+def factor_vae(sampler: PointSampler) -> dict[str, float]:
     """Kim & Mnih 2018: name the fixed factor from the code that varies least in 64 points."""
     sampler.need_factors(2)
     variance = sampler.points().codes.var(axis=0, ddof=1)
@@ -54,7 +54,7 @@ def factor_vae(sampler: Sampler) -> dict[str, float]:
     return {"factor_vae": float(np.mean(votes.argmax(axis=1)[code] == label))}
 
 
-def irs(sampler: Sampler) -> dict[str, float]:
+def irs(sampler: PointSampler) -> dict[str, float]:
     """Suter et al. 2019: how far a code strays while its factor is fixed, against its range."""
     codes, factors = sampler.points()
     codes = codes[:, varies(codes)]
@@ -73,7 +73,7 @@ def _stray(codes: np.ndarray) -> np.ndarray:
 
 
 def _examples(
-    sampler: Sampler, count: int, describe: Callable[[Groups, int], np.ndarray]
+    sampler: PointSampler, count: int, describe: Callable[[Groups, int], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """`count` examples, each of a factor picked uniformly: their features and that factor."""
     factors = len(sampler.table.names)

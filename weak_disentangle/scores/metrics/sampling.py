@@ -25,7 +25,7 @@ class Points(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Sampler:
+class PointSampler:
     """Draws labelled codes from a table whose factors are all known and all vary."""
 
     table: FactorTable

@@ -12,7 +12,7 @@ from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS
 from weak_disentangle.scores.metrics import classifiers, dci, infomec, information, interventions
-from weak_disentangle.scores.metrics.sampling import Sampler
+from weak_disentangle.scores.metrics.sampling import PointSampler
 from weak_disentangle.scores.protocol import (
     DCI,
     METRICS,
@@ -31,7 +31,7 @@ Values = Mapping[str, float | Undefined]
 class _Family:
     """Metrics that come from one fit. The interval is over `repeats` fits to fresh points."""
 
-    compute: Callable[[Sampler], Values]
+    compute: Callable[[PointSampler], Values]
     names: tuple[str, ...]
     repeats: int
 
@@ -90,7 +90,7 @@ def _score_family(
         progress(step := f"{family.names[0]}, run {next(started)} of {planned}")
         # Every family starts from the same stream, so that they share the images they encode.
         rng = np.random.default_rng([protocol.seed, 1, repeat])
-        sampler = Sampler(table, lookup, rng, *sizes, lambda text: progress(f"{step}, {text}"))
+        sampler = PointSampler(table, lookup, rng, *sizes, lambda text: progress(f"{step}, {text}"))
         try:
             return family.compute(sampler)
         except Undefined as why:
