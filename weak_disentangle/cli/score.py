@@ -99,19 +99,22 @@ def run(args: argparse.Namespace) -> None:
 def _progress() -> Iterator[Progress]:
     """One changing line on a terminal, and elsewhere a new line every few seconds."""
     console = tables.console(stderr=True)
-    if console.is_terminal:
-        with console.status("reading") as status:
-            yield lambda step: status.update(f"scoring {step}")
-        return
+    status = console.status("")
     start = last = time.monotonic()
 
-    def log(step: str) -> None:
+    def tell(step: str) -> None:
         nonlocal last
-        if time.monotonic() - last >= _LOG_EVERY:
+        if console.is_terminal:
+            status.update(f"scoring {step}")
+            status.start()  # Only now, so that it does not run into the lines about the files.
+        elif time.monotonic() - last >= _LOG_EVERY:
             last = time.monotonic()
             console.print(f"scoring {step} [{last - start:.0f} s]")
 
-    yield log
+    try:
+        yield tell
+    finally:
+        status.stop()
 
 
 def _show(result: NamedScores, align: str) -> None:
