@@ -22,7 +22,6 @@ import numpy as np
 import usage
 
 import weak_disentangle as wd
-from weak_disentangle.data.io.images import prepare_images
 from weak_disentangle.methods.direct.method import decibels
 
 HELD_OUT = {"held_out": 0.2}
@@ -193,7 +192,7 @@ def turns(run: wd.Run, args: argparse.Namespace) -> dict:
 
     def read(keys) -> np.ndarray:
         files = [shots[key] for key in keys]
-        return prepare_images(files, model.data["preprocessing"])[1] / np.float32(255)
+        return np.concatenate(list(model.prepare(files)[1]))
 
     found = {}
     for group, unseen in (("trained_people", False), ("unseen_people", True)):

@@ -76,6 +76,11 @@ class Direct:
         return np.array([owner for owner in self.task.owners if owner >= 0])
 
     @property
+    def remembered(self) -> int:
+        """How many examples of each kind a step adds to the memory."""
+        return min(self.config.batch_size, REMEMBERED_PAIRS // len(self.task.kinds))
+
+    @property
     def encoder(self) -> Reader:
         model, codes = self.config.model, len(self.owners)
         return Reader(
@@ -107,7 +112,7 @@ class Direct:
         encoder = Network.create(self.encoder, first, x)
         shapes = jax.eval_shape(lambda: encoder.apply(self.encoder, x).description)
         decoder = Network.create(self.decoder, second, jax.tree.map(jnp.zeros_like, shapes))
-        pairs = len(self.task.kinds) * min(self.config.batch_size, REMEMBERED_PAIRS)
+        pairs = len(self.task.kinds) * self.remembered
         memory = Memory.empty(pairs, len(self.owners), factors, self.config.direct.details)
         coverage = Coverage(jnp.zeros((factors, factors + 1), bool), jnp.zeros(factors, bool))
         return DirectState(encoder, decoder, coverage, memory)
@@ -126,7 +131,7 @@ class Direct:
         return state._replace(
             encoder=encoder.descend(gradients[0], encoder_rate, beta1=0.9),
             decoder=state.decoder.descend(gradients[1], rate * options.decoder_multiplier, 0.9),
-            memory=state.memory.add(done, *_as_pairs(real, seen, self.task.factors)),
+            memory=state.memory.add(done, *_as_pairs(real, seen, self.remembered)),
         ), terms
 
     def loss(
@@ -249,12 +254,12 @@ def _by_kind(reading: Reading, real: Batch) -> dict[str, Reading]:
     return found
 
 
-def _as_pairs(real: Batch, seen: dict[str, Reading], factors: int) -> tuple[jax.Array, ...]:
-    """A slot of `Memory`. An example of one image counts as a pair of which nothing is known."""
+def _as_pairs(real: Batch, seen: dict[str, Reading], count: int) -> tuple[jax.Array, ...]:
+    """A slot of `Memory`, with `count` examples of each kind. A lone image pairs with itself."""
     codes, details, equal = [], [], []
     for kind, draw in real.items():
         sides = np.array([0, -1])
-        codes.append(seen[kind].description.codes[sides, :REMEMBERED_PAIRS])
-        details.append(seen[kind].description.details[sides, :REMEMBERED_PAIRS])
-        equal.append((draw.mask[:, :factors] if kind == "match" else draw.tied)[:REMEMBERED_PAIRS])
+        codes.append(seen[kind].description.codes[sides, :count])
+        details.append(seen[kind].description.details[sides, :count])
+        equal.append((draw.mask[:, :-1] if kind == "match" else draw.tied)[:count])
     return jnp.concatenate(codes, axis=1), jnp.concatenate(details, axis=1), jnp.concatenate(equal)
