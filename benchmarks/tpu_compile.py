@@ -105,7 +105,7 @@ def main() -> int:
     jax.config.update("jax_enable_compilation_cache", False)
     chips = topologies.get_topology_desc("v5e:2x2", "tpu").devices
 
-    print("| Preset | Data | Pairs | Members a chip | Images | Planned, GiB | Compiled, GiB |")
+    print("| Preset | Data | Kind | Members a chip | Images | Planned, GiB | Compiled, GiB |")
     print("|---" * 7 + "|")
     cases = itertools.product(*(one.split(",") for one in (args.presets, args.data, args.kinds)))
     failures = 0

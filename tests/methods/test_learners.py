@@ -13,7 +13,7 @@ from weak_disentangle.methods.registry import get_method
 KEY = jax.random.key(0)
 
 
-@pytest.mark.parametrize("kind", ["match", "rank"])
+@pytest.mark.parametrize("kind", ["match", pytest.param("rank", marks=pytest.mark.slow)])
 def test_the_guided_generator_must_reconstruct_real_images(problem, midway, kind):
     task, config, real = problem((kind,))
     guided = Guided(task, config)
@@ -55,6 +55,7 @@ def test_the_search_finds_each_images_nuisance_whatever_its_batch():
     np.testing.assert_allclose(search(z[[3] * 20])[0], search(z)[3], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_gan_infers_the_nuisance_of_its_own_images(problem, midway):
     task, config, _ = problem(("none",), (16, 16, 3))
     gan = get_method("gan").build(task, config)

@@ -70,6 +70,7 @@ assert saved.restore(saved.newest())["w"].tolist() == [1, 2]
 """
 
 
+@pytest.mark.slow
 def test_every_host_writes_its_own_checkpoints_and_compile_cache(tmp_path):
     if not socket.gethostbyname(socket.gethostname()).startswith("127."):
         pytest.skip("JAX's CPU collectives listen on the host's name, which is not loopback here")
