@@ -109,10 +109,13 @@ def test_the_same_command_refits_after_rows_are_added(folder):
 
 def test_labels_may_be_measurements_numbered_classes_or_words(folder):
     rows = [[NAMES[i], np.exp(SIZE[i]), KIND[i], "abcdef"[KIND[i]]] for i in range(120)]
+    rows[0][3] = "abcdef"[KIND[0] - 1]
     factors = factors_of(train(folder, "labels", [["image", "weight", "id", "word"], *rows]))
     assert [one["kind"] for one in factors.values()] == ["ordered", "category", "category"]
     assert all(one["accuracy"]["value"] > 0.8 for one in factors.values())
     assert "probe.numbers=ordered" in factors["id"]["sentences"][-1]
+    said = [one["said"] for one in factors["word"]["mistakes"]]
+    assert f"images/0.png is labelled {rows[0][3]} for word" in said
 
 
 def test_a_backbone_reads_the_images(folder, tmp_path):
@@ -157,7 +160,10 @@ def grid(tmp_path_factory):
     return {"data": str(path), "image_size": 8, "supervision.budget": 150}, images, classes
 
 
-@pytest.mark.parametrize("config", ["rank:factor=1", "share:factor=1", "change:factor=all"])
+@pytest.mark.parametrize(
+    "config",
+    ["rank:factor=1", "share:factor=1", pytest.param("change:factor=all", marks=pytest.mark.slow)],
+)
 def test_known_factors_are_learned_from_drawn_pairs(grid, config, tmp_path):
     fields, images, classes = grid
     model = wd.train(config, {**fields, "method": "probe"}, workdir=tmp_path, quiet=True).model()

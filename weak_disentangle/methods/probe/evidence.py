@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from weak_disentangle.data.factors import Levels
+
 GREATER, LESS, SAME, DIFFERENT = range(4)  # What is said of a, against b. A tie is SAME.
 PARTNERS = 3  # How many pairs a label, or an image set against strangers, is put first in.
 
@@ -26,6 +28,7 @@ class Evidence:
     lines: np.ndarray | None = None  # (P,) in the user's file.
     labelled: np.ndarray = dataclasses.field(default_factory=_nothing)  # (L,) images.
     labels: np.ndarray = dataclasses.field(default_factory=_nothing)  # (L,) classes, in order.
+    levels: Levels = ()  # The number or word of each class, to show.
 
     def __len__(self) -> int:
         return len(self.pairs) + len(self.labelled)

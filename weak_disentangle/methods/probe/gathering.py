@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.data.factors import Levels
 from weak_disentangle.data.groups import pair_rows
 from weak_disentangle.data.pairs import Pairs
 from weak_disentangle.methods.probe.basis import chunks
@@ -54,8 +55,7 @@ def gather(
     wanted = {*labels, *(k for _, pairs in lists for each in pairs.sets() for k in each)}
     originals = _originals(dataset)
     evidence = {
-        k: _about(k, lists, labels.get(k), table.kinds[k] == "text", originals)
-        for k in sorted(wanted)
+        k: _about(k, lists, labels.get(k), table.levels[k], originals) for k in sorted(wanted)
     }
     evidence = {k: each for k, each in evidence.items() if len(each)}
 
@@ -130,7 +130,7 @@ def _about(
     k: int,
     lists: Lists,
     labels: tuple[np.ndarray, np.ndarray] | None,
-    words: bool,
+    levels: Levels,
     originals: np.ndarray,
 ) -> Evidence:
     """A change pair on other factors says that this one is the same."""
@@ -151,8 +151,11 @@ def _about(
         columns.append((pairs.rows, answers, judges, by_lot, np.full(n, kind == "change"), lines))
     ends, answers, judges, by_lot, matched, lines = map(np.concatenate, zip(*columns, strict=True))
     ends, labelled = originals[ends], originals[labelled]
+    words = len(levels) > 0 and isinstance(levels[0], str)
     ordered = bool(np.isin(answers, (GREATER, LESS)).any() or (len(labelled) and not words))
-    evidence = Evidence(ends, answers, ordered, judges, by_lot, matched, lines, labelled, classes)
+    evidence = Evidence(
+        ends, answers, ordered, judges, by_lot, matched, lines, labelled, classes, levels
+    )
     if ordered and words:
         evidence = evidence.with_words_as_ties()
     distinct = evidence.pairs[:, 0] != evidence.pairs[:, 1]

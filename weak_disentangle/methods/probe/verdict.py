@@ -216,7 +216,7 @@ def _mistakes(
                 "line": line or None,
                 "rows": rows,
                 "images": names,
-                "said": wording.said(name, names, evidence.answers[i] if i < count else None),
+                "said": wording.said(name, names, evidence, i),
                 "judge": judge or None,
                 "probability": float(doubt[i]),
             }

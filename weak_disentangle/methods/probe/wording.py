@@ -75,21 +75,24 @@ def duplicate(first: str, second: str, correlation: float) -> str:
     )
 
 
-def said(factor: str, images: Sequence[str], answer: int | None) -> str:
-    """A judgement, or with no answer a label."""
-    if answer is None:
-        return f"the label of {images[0]} for {factor}"
+def said(factor: str, images: Sequence[str], evidence: Evidence, index: int) -> str:
+    """One judgement or label of `evidence`, which is about `images`."""
+    if index >= len(evidence.pairs):
+        label = evidence.labels[index - len(evidence.pairs)]
+        value = evidence.levels[label] if len(evidence.levels) else label
+        shown = value if isinstance(value, str) else f"{value:g}"
+        return f"{images[0]} is labelled {shown} for {factor}"
     a, b = images
     return {
         GREATER: f"{a} is above {b} in {factor}",
         LESS: f"{a} is below {b} in {factor}",
         SAME: f"{a} and {b} are alike in {factor}",
         DIFFERENT: f"{a} and {b} differ in {factor}",
-    }[answer]
+    }[evidence.answers[index]]
 
 
 def _pixels(score: Score, lead: float, error: float) -> str:
-    start = f"Pixels alone, at 16x16, reach {_interval(score)}"
+    start = f"Pixels alone reach {_interval(score)}"
     if abs(lead) <= 2 * error:
         return f"{start}: no clear difference."
     return f"{start}: clearly {'less' if lead > 0 else 'more'}."
