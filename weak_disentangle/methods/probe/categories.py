@@ -69,13 +69,17 @@ def fit_category(
     choice = start.choice if start else _choose(design, evidence)
     axes, paired = _axes(design, choice.block), evidence.as_pairs()
     x = design.values @ axes
-    doubt = np.zeros(len(paired))
-    for _ in range(2):  # The second time without the pairs that look like mistakes.
-        scatter = _Scatter.of(x, paired, 1 - doubt)
-        directions = scatter.directions(choice.ridge)[:, : choice.codes]
-        same = choice.same(distances(x @ directions, paired.pairs))
-        agrees = np.where(paired.answers == SAME, same, 1 - same)
-        doubt = LAPSE * (1 - agrees) / (LAPSE * (1 - agrees) + (1 - LAPSE) * agrees)
+    apart = distances(x @ _directions(x, paired, choice), paired.pairs)
+    # A fit draws together even the pairs that it was wrongly told are the same. So where it can
+    # be, a pair is doubted by a fit that never saw one of its images.
+    for train, test in () if start else folds(evidence, deals=1):
+        unseen = np.isin(paired.pairs, test.ends).any(axis=1) & (paired.answers == SAME)
+        codes = x @ _directions(x, train.as_pairs(), choice)
+        apart[unseen] = np.maximum(apart[unseen], distances(codes, paired.pairs[unseen]))
+    agrees = np.where(paired.answers == SAME, choice.same(apart), 1 - choice.same(apart))
+    doubt = LAPSE * (1 - agrees) / (LAPSE * (1 - agrees) + (1 - LAPSE) * agrees)
+    scatter = _Scatter.of(x, paired, 1 - doubt)
+    directions = scatter.directions(choice.ridge)[:, : choice.codes]
     information = max(scatter.shared, 1) * (scatter.within + scatter.ridge(choice.ridge))
     doubt = np.concatenate([doubt[: len(evidence.pairs)], _label_doubt(evidence, paired, doubt)])
     within = np.sum(directions * ((scatter.within + scatter.ridge(RIDGES[0])) @ directions), axis=0)
@@ -158,6 +162,10 @@ class _Scatter(NamedTuple):
         vectors = vectors * signs * np.sqrt(np.maximum(1 - 1 / ratios, 1e-6))
         noise = vectors[:, 0] @ (self.within + self.ridge(RIDGES[0])) @ vectors[:, 0]
         return vectors / np.sqrt(noise)
+
+
+def _directions(x: np.ndarray, paired: Evidence, choice: Choice) -> np.ndarray:
+    return _Scatter.of(x, paired, np.ones(len(paired))).directions(choice.ridge)[:, : choice.codes]
 
 
 def _outer(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
