@@ -133,7 +133,9 @@ def test_a_judge_who_guesses_is_discounted():
     guesses = np.arange(300) >= 120
     coin = np.random.default_rng(1).choice([GREATER, LESS], 300)
     unnamed = dataclasses.replace(evidence, answers=np.where(guesses, coin, evidence.answers))
-    named = fit(DESIGN, dataclasses.replace(unnamed, judges=np.where(guesses, "ben", "ann")))
+    named = fit(
+        DESIGN, dataclasses.replace(unnamed, judges=np.where(guesses, "judge_2", "judge_1"))
+    )
     assert named.doubt[guesses].mean() > 5 * named.doubt[~guesses].mean()
     assert world.correlation(named, SIZE) > world.correlation(fit(DESIGN, unnamed), SIZE)
 

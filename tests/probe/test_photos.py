@@ -22,7 +22,7 @@ HEADER = ["a", "b", "relation", "factor", "judge"]
 WORDS = {GREATER: "greater", LESS: "less", SAME: "same", DIFFERENT: "different"}
 
 
-def rows_of(evidence, factor, judge="ann"):
+def rows_of(evidence, factor, judge="judge_1"):
     pairs = zip(evidence.pairs, evidence.answers, strict=True)
     return [[NAMES[a], NAMES[b], WORDS[answer], factor, judge] for (a, b), answer in pairs]
 
@@ -58,7 +58,7 @@ def train(folder, name, rows, **fields):
 @pytest.fixture(scope="module")
 def run(folder):
     rows = rows_of(world.ranks(SIZE, 200, wrong=0.08), "size")
-    rows += rows_of(world.ranks(-SIZE, 200, 1), "smallness", "ben")
+    rows += rows_of(world.ranks(-SIZE, 200, 1), "smallness", "judge_2")
     rows += rows_of(world.ranks(LIGHT, 100), "light")
     return train(folder, "mixed", [HEADER, *rows, *rows_of(world.alike(KIND, 400), "kind")])
 
@@ -96,7 +96,7 @@ def test_mistakes_name_their_lines_images_and_judge(run, folder):
     assert len(mistakes) == 4 and sum(one["line"] <= 17 for one in mistakes) >= 3
     for one in mistakes:
         assert set(one["images"]) == set(lines[one["line"] - 1].split(",")[:2])
-        assert one["images"] == [NAMES[row] for row in one["rows"]] and one["judge"] == "ann"
+        assert one["images"] == [NAMES[row] for row in one["rows"]] and one["judge"] == "judge_1"
 
 
 def test_the_same_command_refits_after_rows_are_added(folder):
