@@ -34,7 +34,7 @@ def chosen(design: Design, judge, rng: np.random.Generator) -> Evidence:
         if n and n % REFIT == 0:
             so_far = Evidence(np.array(pairs), np.array(answers), ordered=True)
             plan = choosing.informative(design, so_far, images, np.zeros((0, 2), int), rng)
-        how = choosing.how_to_ask(n, rng)
+        how = choosing.how_to_ask("rank", n, rng)
         if how == "repeat":
             pairs.append(drawn[rng.integers(len(drawn))])
         else:

@@ -82,11 +82,15 @@ def test_keys_answer_and_undo_and_a_reload_changes_nothing(serve, visit, out):
     assert saved(out) == expected[:2]
 
 
-def test_a_key_held_down_answers_once(serve, visit, out):
-    page = visit(serve().address)
+def test_a_key_held_down_answers_once_and_keys_in_the_menu_do_not(serve, visit, out):
+    page = visit(serve(rank="size,age").address)
     then(page, page.keyboard.down, "ArrowLeft")
     page.keyboard.down("ArrowLeft")
     press(page, "ArrowRight")
+    page.get_by_role("combobox").focus()
+    press(page, "ArrowDown")
+    press(page, "ArrowDown")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("age")
     assert [row[2] for row in saved(out)] == ["greater", "less"]
 
 

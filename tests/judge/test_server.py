@@ -4,6 +4,7 @@ import collections
 import csv
 import io
 import itertools
+import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from tests.judge import discs
 from weak_disentangle import UserError, files
 from weak_disentangle.errors import Notice
 from weak_disentangle.features import Extractor
-from weak_disentangle.judge import choosing, learning, progress, session
+from weak_disentangle.judge import choosing, findings, learning, session
 
 
 def pair_of(row):
@@ -134,6 +135,7 @@ def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, 
     pairs = choosing.random_pairs(np.flatnonzero(np.arange(120) % 4), np.random.default_rng(0))
     for a, b in itertools.islice(pairs, 100):
         rows.append((a, b, "greater" if a > b else "less", "size", "random"))
+    for a, b in itertools.islice(pairs, 200):  # A third of these are "same".
         rows.append((a, b, "different" if (a - b) % 3 else "same", "colour", "random"))
     named = ((f"many/{a}.png", f"many/{b}.png", *rest) for a, b, *rest in rows)
     files.write_csv(out, ("a", "b", "relation", "factor", "asked"), named)
@@ -173,7 +175,18 @@ def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, 
 )
 def test_the_advice_is_to_stop_only_once_answers_change_little(count, status, more, changed, stop):
     found = {"judgements": count, "status": status, "more": more}
-    assert progress.advise(found, changed)["stop"] == stop
+    assert findings.advise(found, changed)["stop"] == stop
+
+
+@pytest.mark.parametrize("given", ["left", "equal", "same", "different"])
+def test_a_single_answer_can_be_shown(serve, tab, given):
+    judge = tab(serve(share="colour"), factor="size" if given in ("left", "equal") else "colour")
+    judge.wait_for_features()
+    judge.answer(given)
+    for path in ("api/learned", "api/review", "codes.csv"):
+        response = judge.get(path)
+        assert response.ok
+        assert not re.search(r"\b(nan|inf)", response.text, re.IGNORECASE)
 
 
 def test_only_the_key_the_host_and_the_page_itself_get_in(serve, tab, out):
@@ -262,6 +275,7 @@ def test_mistakes_at_the_start_are_explained_and_write_nothing(serve, tmp_path, 
             ({"images": discs.numbered(tmp_path / "one", 1)}, "fewer than two readable images"),
             ({"port": busy.getsockname()[1]}, r"Port \d+ is already in use"),
             ({"out": tmp_path / "one" / "0.png"}, "is no CSV of pairs"),
+            ({"out": tmp_path / "pairs.xlsx"}, "is no CSV of pairs"),
             ({"share": "Size"}, "already a factor to rank"),
             ({"rank": "image"}, "cannot be called 'image'"),
             ({"features": tmp_path / "absent.npz"}, "absent.npz"),

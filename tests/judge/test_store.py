@@ -14,14 +14,14 @@ from weak_disentangle import UserError, load_dataset
 from weak_disentangle.data.own.rows import name_fault
 from weak_disentangle.data.text import fold, tidy
 from weak_disentangle.judge.gallery import Gallery
-from weak_disentangle.judge.store import Row, Store
+from weak_disentangle.judge.store import AnswerStore, StoredRow
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
-ROW = Row(4, 2, "greater", ("size",), "ana", "random")
+ROW = StoredRow(4, 2, "greater", ("size",), "ana", "random")
 
 
 def opened(out, folder):
-    store = Store(out, Gallery(folder))
+    store = AnswerStore(out, Gallery(folder))
     store.spellings.setdefault("size", "size")
     return store
 
@@ -29,8 +29,8 @@ def opened(out, folder):
 def test_training_reads_the_file_and_honours_what_is_left_out(out, folder):
     store = opened(out, folder)
     for a, b, relation in ((4, 2, "greater"), (1, 3, "less"), (5, 6, "skip"), (7, 1, "greater")):
-        store.add(Row(a, b, relation, ("size",), "ana", "random"))
-    store.add(Row(7, 7, "exclude", ("size",), "ana", "random"))
+        store.add(StoredRow(a, b, relation, ("size",), "ana", "random"))
+    store.add(StoredRow(7, 7, "exclude", ("size",), "ana", "random"))
     dataset = load_dataset(str(out))
     ranks = dataset.judgements["rank"].greater_first()
     named = [[dataset.image_names[row] for row in pair] for pair in ranks]
@@ -124,7 +124,7 @@ def test_odd_file_names_come_back_and_are_no_formulas(tmp_path):
     names = ["=1+1.png", "#2.png", " 3.png", "-4.png", "~5.png", '6,";\n.png', "'7.png", "é/8.png"]
     store = opened(tmp_path / "pairs.csv", discs.write(tmp_path, names))
     for i in range(len(names)):
-        store.add(Row(i, (i + 1) % len(names), "less", ("size",)))
+        store.add(StoredRow(i, (i + 1) % len(names), "less", ("size",)))
     assert list(opened(store.path, tmp_path).rows.values()) == list(store.rows.values())
     assert not any(row["a"].startswith(("=", "-", "#")) for row in discs.rows(store.path))
 
@@ -150,17 +150,17 @@ def gallery(tmp_path_factory):
 )
 def test_after_any_changes_the_file_holds_what_the_store_does(gallery, steps):
     with tempfile.TemporaryDirectory() as name:
-        store = Store(Path(name) / "pairs.csv", gallery)
+        store = AnswerStore(Path(name) / "pairs.csv", gallery)
         for factor, judge, then in steps:
             if name_fault(factor):
                 continue
             store.spellings.setdefault(fold(factor), factor)
-            serial = store.add(Row(0, 1, "less", (fold(factor),), judge, "chosen"))
+            serial = store.add(StoredRow(0, 1, "less", (fold(factor),), judge, "chosen"))
             if then == "remove":
                 store.remove(serial)
             elif then == "review":
                 store.review(serial, "equal")
-            again = Store(store.path, gallery)
+            again = AnswerStore(store.path, gallery)
             assert list(again.rows.values()) == list(store.rows.values())
             assert again.times_asked == store.times_asked
             assert not any(

@@ -10,7 +10,7 @@ import flask
 from werkzeug.exceptions import HTTPException
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.judge.progress import Progress
+from weak_disentangle.judge.findings import Findings
 from weak_disentangle.judge.session import Session, Visitor
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -66,7 +66,7 @@ def create_app(session: Session, key: str, host: str) -> flask.Flask:
 
 
 def _routes(session: Session) -> flask.Blueprint:
-    routes, progress = flask.Blueprint("page", __name__), Progress(session)
+    routes, findings = flask.Blueprint("page", __name__), Findings(session)
 
     @routes.get("/")
     def page() -> flask.Response:
@@ -101,11 +101,11 @@ def _routes(session: Session) -> flask.Blueprint:
 
     @routes.get("/api/learned")
     def learned() -> flask.Response:
-        return flask.jsonify(progress.learned())
+        return flask.jsonify(findings.learned())
 
     @routes.get("/api/review")
     def review() -> flask.Response:
-        return flask.jsonify(progress.review())
+        return flask.jsonify(findings.review())
 
     @routes.post("/api/review")
     def settle() -> flask.Response:
@@ -119,7 +119,7 @@ def _routes(session: Session) -> flask.Blueprint:
 
     @routes.get("/codes.csv")
     def codes() -> flask.Response:
-        return flask.Response(progress.codes(), mimetype="text/csv")
+        return flask.Response(findings.codes(), mimetype="text/csv")
 
     return routes
 

@@ -13,7 +13,9 @@ from weak_disentangle.methods.probe.evidence import DIFFERENT, SAME, Evidence
 from weak_disentangle.methods.probe.fitting import fit
 from weak_disentangle.methods.probe.ordered import OrderedFit
 
-RANDOM = 0.2  # The share of questions drawn at random. Only these count in the accuracy.
+# The share of questions drawn at random: only these count in the accuracy. A shared factor needs
+# more, since it is tested on its rarer answer, and gains less from the choice.
+RANDOM = {"rank": 0.2, "share": 0.5}
 REPEATS = 0.04  # The share that are asked again, to measure agreement.
 WARM_UP = 10  # A factor's first questions are random: they show the judge its range.
 WATCHED = 800  # Images whose uncertainty stands for that of all...
@@ -24,12 +26,12 @@ BAND = 0.25  # The share of all pairs that those of a shared factor are taken fr
 Pair = tuple[int, int]
 
 
-def how_to_ask(answers: int, rng: np.random.Generator) -> str:
+def how_to_ask(kind: str, answers: int, rng: np.random.Generator) -> str:
     """Whether the next question, after so many, is "chosen", "random" or a "repeat"."""
     luck = rng.random()
-    if answers < WARM_UP or luck < RANDOM:
+    if answers < WARM_UP or luck < RANDOM[kind]:
         return "random"
-    return "repeat" if luck < RANDOM + REPEATS else "chosen"
+    return "repeat" if luck < RANDOM[kind] + REPEATS else "chosen"
 
 
 def random_pairs(images: np.ndarray, rng: np.random.Generator) -> Iterator[Pair]:

@@ -1,7 +1,6 @@
 """The pairs to ask next as a CSV, for judges who work somewhere else."""
 
 import os
-import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import Factor, Factors
 from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.learning import Known, Learning
-from weak_disentangle.judge.store import Store
+from weak_disentangle.judge.store import AnswerStore
 
 MAX_COUNT = 20_000
 _WORDING = {"rank": "Which has more {}?", "share": "Do they have the same {}?"}
@@ -50,7 +49,7 @@ def next_pairs(
     seed: int | None = None,
     overwrite: bool = False,
 ) -> list[NextPair]:
-    """Writes the pairs whose answers would teach most, and a fifth at random to test the model.
+    """Writes the pairs whose answers would teach most, and some at random to test the model.
 
     Args:
       images: a folder of images, at any depth.
@@ -71,7 +70,7 @@ def next_pairs(
     if not 1 <= count <= MAX_COUNT:
         raise UserError(f"--count must be from 1 to {MAX_COUNT:,}, and is {count:,}.")
     target, gallery = Path(os.path.abspath(os.path.expanduser(out))), Gallery(images)
-    store = Store(pairs or target.with_name(f"{uuid.uuid4().hex}.csv"), gallery)  # Or no rows.
+    store = AnswerStore(pairs or os.devnull, gallery)
     if pairs and not store.path.exists():
         raise UserError(f"There is no file {pairs}. For the first pairs, leave --pairs out.")
     if pairs and target.exists() and target.samefile(store.path):
@@ -103,7 +102,7 @@ def next_pairs(
 
 
 def _batch(
-    known: Known, store: Store, factor: Factor, count: int, rng: np.random.Generator
+    known: Known, store: AnswerStore, factor: Factor, count: int, rng: np.random.Generator
 ) -> list[tuple[Pair, str]]:
     """At most `count` new pairs, with how each is asked. The chosen allow for the random ones."""
     left_out = store.absent()
@@ -118,7 +117,7 @@ def _batch(
                 spent.add(frozenset(pair))
                 batch.append((pair, asked))
 
-    take(fresh, "random", round(choosing.RANDOM * count))
+    take(fresh, "random", round(choosing.RANDOM[factor.kind] * count))
     rows, open_ = store.about(factor.key).values(), [pair for pair, _ in batch]
     take(known.informative(factor, rows, open_, left_out, rng), "chosen", count)
     take(fresh, "random", count)

@@ -8,7 +8,7 @@ from weak_disentangle.data.factors import MAX_FACTORS
 from weak_disentangle.data.own.rows import name_fault
 from weak_disentangle.data.text import fold, tidy
 from weak_disentangle.errors import UserError, unknown
-from weak_disentangle.judge.store import Store
+from weak_disentangle.judge.store import AnswerStore
 
 MAX_NAME = 100  # Characters, of a factor or a judge.
 RELATIONS = {"rank": ("greater", "less", "equal"), "share": ("same", "different")}
@@ -23,7 +23,9 @@ class Factor(NamedTuple):
 class Factors:
     """`in_turn` are those that are asked about unless the judge picks one."""
 
-    def __init__(self, store: Store, rank: str | Sequence[str], share: str | Sequence[str]) -> None:
+    def __init__(
+        self, store: AnswerStore, rank: str | Sequence[str], share: str | Sequence[str]
+    ) -> None:
         self._store = store
         self.known: dict[str, Factor] = {}
         self.in_turn: list[Factor] = []

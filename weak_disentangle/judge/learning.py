@@ -13,7 +13,7 @@ from weak_disentangle.judge import choosing
 from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import Factor
 from weak_disentangle.judge.gallery import Gallery
-from weak_disentangle.judge.store import Row
+from weak_disentangle.judge.store import StoredRow
 from weak_disentangle.methods.probe.basis import SAMPLE, Basis, Design
 from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
 
@@ -36,10 +36,12 @@ class Known(NamedTuple):
     images: np.ndarray  # (n,) the gallery's number of each row of the design.
     rows: np.ndarray  # (N,) the design's row of each number, or -1.
 
-    def covers(self, row: Row) -> bool:
+    def covers(self, row: StoredRow) -> bool:
         return bool(self.rows[row.a] >= 0 and self.rows[row.b] >= 0)
 
-    def evidence(self, factor: Factor, rows: Iterable[Row], *, as_first: bool = False) -> Evidence:
+    def evidence(
+        self, factor: Factor, rows: Iterable[StoredRow], *, as_first: bool = False
+    ) -> Evidence:
         """Of the rows that it covers. `as_first` takes the answers as they were before review."""
         rows = list(filter(self.covers, rows))
         said = [
@@ -57,7 +59,7 @@ class Known(NamedTuple):
     def informative(
         self,
         factor: Factor,
-        rows: Iterable[Row],
+        rows: Iterable[StoredRow],
         open_: Iterable[Pair],
         left_out: Collection[int],
         rng: np.random.Generator,

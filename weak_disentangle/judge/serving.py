@@ -23,7 +23,7 @@ from weak_disentangle.judge.factors import Factors
 from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.learning import Learning
 from weak_disentangle.judge.session import Session
-from weak_disentangle.judge.store import Store
+from weak_disentangle.judge.store import AnswerStore
 
 PORT = 8650
 
@@ -89,7 +89,7 @@ def judge_images(
     with contextlib.ExitStack() as running:
         listener = running.enter_context(_listen(host, port))
         gallery = Gallery(images)
-        store = running.enter_context(Store(out, gallery).locked())
+        store = running.enter_context(AnswerStore(out, gallery).locked())
         learning = Learning(gallery, backbone, features)
         session = Session(store, learning, Factors(store, rank, share), judge or _login(), seed)
         store.create()

@@ -15,7 +15,7 @@ from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import RELATIONS, Factor, Factors, plain_name
 from weak_disentangle.judge.gallery import Shown
 from weak_disentangle.judge.learning import Learning, Preparation
-from weak_disentangle.judge.store import Row, Store
+from weak_disentangle.judge.store import AnswerStore, StoredRow
 
 TURN = 25  # Questions on one factor, before the next factor's turn.
 FORGOTTEN = 30  # Answers after which a pair may be repeated.
@@ -60,7 +60,7 @@ class FactorCount(TypedDict):
     count: int
 
 
-class State(TypedDict):
+class PageState(TypedDict):
     """All that the judging view shows."""
 
     judge: str
@@ -76,7 +76,7 @@ class Session:
     """No request waits for the model: a thread refits it, and leaves a plan of pairs to ask."""
 
     def __init__(
-        self, store: Store, learning: Learning, factors: Factors, judge: str, seed: int | None
+        self, store: AnswerStore, learning: Learning, factors: Factors, judge: str, seed: int | None
     ) -> None:
         self.store, self.gallery, self.learning, self.factors = (
             store,
@@ -94,12 +94,12 @@ class Session:
         self._changed = threading.Condition(self.lock)
         self._closed = False
 
-    def questions(self, visitor: Visitor) -> State:
+    def questions(self, visitor: Visitor) -> PageState:
         with self._tab(visitor) as tab:
             self._fill(tab, _AHEAD)
             return self._state(tab)
 
-    def answer(self, visitor: Visitor, question_id: int, given: str) -> State:
+    def answer(self, visitor: Visitor, question_id: int, given: str) -> PageState:
         """Saves the answer to the tab's first question. Sending it again does no harm."""
         with self._tab(visitor) as tab:
             if tab.queue and tab.queue[0].id == question_id:
@@ -116,7 +116,7 @@ class Session:
             self._fill(tab, 1)  # The page asks for more once it shows this one.
             return self._state(tab)
 
-    def undo(self, visitor: Visitor, serial: int) -> State:
+    def undo(self, visitor: Visitor, serial: int) -> PageState:
         """Takes back a row of the tab's history, and asks its question again."""
         with self._tab(visitor) as tab:
             if serial in tab.history and (row := self.store.rows.get(serial)):
@@ -184,7 +184,7 @@ class Session:
                 tab.factor, tab.queue = factor, []
             yield tab
 
-    def _state(self, tab: Tab) -> State:
+    def _state(self, tab: Tab) -> PageState:
         shown = self.gallery.shown
         return {
             "judge": tab.judge,
@@ -202,7 +202,7 @@ class Session:
             "unusable": len(self.gallery.unusable),
         }
 
-    def _question_of(self, row: Row) -> Question | None:
+    def _question_of(self, row: StoredRow) -> Question | None:
         if row.relation == "exclude" or row.factors[0] not in self.factors.known:
             return None
         return Question(0, self.factors.known[row.factors[0]], row.a, row.b, row.asked)
@@ -229,7 +229,7 @@ class Session:
         return not self.store.left_out[image] and self.gallery.usable(image)
 
     def _next(self, tab: Tab, factor: Factor) -> Question | None:
-        how = choosing.how_to_ask(self.store.answers[factor.key], self._rng)
+        how = choosing.how_to_ask(factor.kind, self.store.answers[factor.key], self._rng)
         sources = {"chosen": self._planned(factor), "repeat": self._repeats(factor)}
         siblings = [other for other in self._tabs.values() if other.judge == tab.judge]
         pool = np.setdiff1d(self.learning.pool, self.store.absent())
@@ -247,9 +247,9 @@ class Session:
         return None
 
     def _planned(self, factor: Factor) -> Iterator[Pair]:
-        self._replan(factor)
         while plan := self._plans.get(factor):
             yield plan.pop(0)
+        self._replan(factor)
 
     def _repeats(self, factor: Factor) -> Iterator[Pair]:
         """Pairs that were drawn at random, so that agreement can be set beside the accuracy."""
@@ -273,7 +273,7 @@ class Session:
                 if self.learning.known is not known:
                     known = self.learning.known
                     self._replan(*self.factors.in_turn)
-        except (UserError, OSError) as error:
+        except Exception as error:  # Whatever stops the model, judging can go on.
             warn(f"The images have no features, so pairs are random. {error}")
             self.learning.give_up(str(error))
 
@@ -302,11 +302,11 @@ class Session:
         return skipped[-_SKIPS:] + [(q.left, q.right) for q in queued if q.factor == factor]
 
 
-def _row(question: Question, given: str, judge: str) -> Row:
+def _row(question: Question, given: str, judge: str) -> StoredRow:
     _, factor, a, b, asked = question
     relation = _RELATIONS.get(given, given)
     if given in ("exclude_left", "exclude_right"):
         relation, (a, b) = "exclude", (a, a) if given == "exclude_left" else (b, b)
     elif relation not in (*RELATIONS[factor.kind], "skip"):
         raise UserError(f"{given!r} is no answer to a question about {factor.name!r}.")
-    return Row(a, b, relation, (factor.key,), judge, asked)
+    return StoredRow(a, b, relation, (factor.key,), judge, asked)

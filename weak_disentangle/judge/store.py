@@ -17,6 +17,7 @@ import filelock
 
 from weak_disentangle import files
 from weak_disentangle.data.io import csvfile, csvlayout
+from weak_disentangle.data.load import TABLES
 from weak_disentangle.data.own.paths import Finder
 from weak_disentangle.data.own.rows import PAIR_COLUMNS, read_pairs
 from weak_disentangle.data.text import fold, some, tidy
@@ -29,7 +30,7 @@ _ORDERS = {1: "greater", -1: "less", 0: "equal"}
 
 
 @dataclasses.dataclass(frozen=True)
-class Row:
+class StoredRow:
     a: int  # Numbers in the gallery.
     b: int
     relation: str  # One of `ANSWERS`, or skip, exclude or change.
@@ -47,7 +48,7 @@ class Row:
         return frozenset((self.a, self.b))
 
 
-class Store:
+class AnswerStore:
     """A file's rows about the gallery's images, each under a serial number.
 
     Lines that it does not change stay as they are written: titles, comments, other columns, rows
@@ -56,8 +57,8 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str], gallery: Gallery) -> None:
         self.path, self.gallery = Path(os.path.abspath(os.path.expanduser(path))), gallery
-        if self.path.is_dir() or self.path.suffix.lower() not in (".csv", ".tsv", ".txt"):
-            raise UserError(f"{path} is no CSV of pairs. Name a .csv file, such as pairs.csv.")
+        if self.path.is_dir():
+            raise UserError(f"{path} is a folder. Name a CSV of pairs, such as pairs.csv.")
         self._serials = itertools.count()
         self.spellings: dict[str, str] = {}  # Of the factors, by folded name.
         self._load()
@@ -65,6 +66,8 @@ class Store:
     @contextlib.contextmanager
     def locked(self) -> Iterator[Self]:
         """Makes this the file's one writer, until the block or the process ends."""
+        if self.path.suffix.lower() not in TABLES:
+            raise UserError(f"{self.path} is no CSV of pairs. Name a .csv file, such as pairs.csv.")
         real = self.path.resolve()
         real.parent.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
@@ -97,7 +100,7 @@ class Store:
         if not self.path.exists():
             self._rewrite(self._lines)
 
-    def add(self, row: Row) -> int:
+    def add(self, row: StoredRow) -> int:
         cells = {
             "a": self.gallery.cell(row.a, self.path),
             "b": self.gallery.cell(row.b, self.path),
@@ -130,7 +133,7 @@ class Store:
             row, relation=relation, before_review=cells["before_review"]
         )
 
-    def about(self, factor: str) -> dict[int, Row]:
+    def about(self, factor: str) -> dict[int, StoredRow]:
         """The answers on one factor, but for those about an image that is left out."""
         return {
             serial: row
@@ -143,11 +146,11 @@ class Store:
         """The images that are left out, or known to be unusable."""
         return [*+self.left_out, *self.gallery.unusable]
 
-    def _keep(self, serial: int, row: Row) -> None:
+    def _keep(self, serial: int, row: StoredRow) -> None:
         self.rows[serial] = row
         self._count(row, 1)
 
-    def _count(self, row: Row, step: int) -> None:
+    def _count(self, row: StoredRow, step: int) -> None:
         if row.relation == "exclude":
             self.left_out[row.a] += step
             return
@@ -168,7 +171,7 @@ class Store:
             self._separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
             self._ending, self._mark, self._header = "\n", b"", list(COLUMNS)
             found, lines = {}, {1: self._line(COLUMNS)}
-        self.rows: dict[int, Row] = {}
+        self.rows: dict[int, StoredRow] = {}
         self.times_asked: Counter[tuple[str, str, frozenset[int]]] = Counter()
         self.questions: Counter[tuple[str, str]] = Counter()  # By judge and factor, skips too.
         self.answers: Counter[str] = Counter()  # By factor.
@@ -180,7 +183,7 @@ class Store:
                 self._keep(serial, found[number])
         self._seen, self._as_on_disk = seen, self._content(self._lines) == content
 
-    def _read_rows(self, table: csvfile.Table) -> dict[int, Row]:
+    def _read_rows(self, table: csvfile.Table) -> dict[int, StoredRow]:
         """By line number."""
         finder, problems = Finder(), list(table.problems)
         names, lists = read_pairs(table, finder, problems)
@@ -192,7 +195,7 @@ class Store:
             for name in ("judge", "asked", "before_review")
             if (column := table.find(name, f"{name}s")) is not None
         }
-        keys, rows = list(map(fold, names)), dict[int, Row]()
+        keys, rows = list(map(fold, names)), dict[int, StoredRow]()
         for kind, pairs in lists.items():
             for i, (line, ends) in enumerate(zip(pairs.lines, pairs.rows, strict=True)):
                 if excused.isdisjoint(ends):
@@ -205,7 +208,9 @@ class Store:
                 earlier = rows[line].factors if line in rows else ()
                 factors = (*earlier, *itertools.compress(keys, pairs.factors[i]))
                 more = {name: tidy(cells[line]) for name, cells in notes.items()}
-                rows[line] = Row(a, b, "same" if kind == "share" else relation, factors, **more)
+                rows[line] = StoredRow(
+                    a, b, "same" if kind == "share" else relation, factors, **more
+                )
         csvfile.refuse(table.path, set(problems))
         self.spellings |= zip(keys, names, strict=True)
         return rows
@@ -273,7 +278,7 @@ class Store:
 
 
 def _read_table(path: Path) -> csvfile.Table:
-    advice = "It is untouched. Choose another --out."
+    advice = "It is untouched. Name another file."
     try:
         table = csvfile.read_table(path, expect=("relation",), lenient=True, allow_empty=True)
     except UserError as error:

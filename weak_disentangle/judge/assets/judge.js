@@ -87,6 +87,7 @@ function load(question) {
     const alt = `${i ? "Second" : "First"} image: ${question[side].name}`;
     const picture = element("img", { src: source(question[side], "large"), alt, draggable: false });
     await picture.decode().catch(() => {
+      pictures.delete(question.id); // So that it is tried again when its turn comes.
       picture.alt = `Cannot show ${question[side].name}. Skip this pair, or leave the image out.`;
     });
     return picture;
@@ -133,7 +134,7 @@ function showSettings() {
   }
   menu.value = state.factor;
   menu.hidden = state.factors.length < 2;
-  $("#who").replaceChildren(element("span", { class: "spoken" }, "Judge: "), state.judge);
+  $("#who").textContent = `Judge: ${state.judge}`;
   $("#undo").disabled = state.undo === null;
 }
 

@@ -48,9 +48,14 @@ wire($("#who"), $("#who-dialog"), "questions");
 for (const button of document.querySelectorAll("[data-close]")) {
   button.addEventListener("click", () => button.closest("dialog").close());
 }
-$("#factor").addEventListener("change", ({ target: { value } }) => {
-  attempt(() => change({ factor: value }).then(resume));
-});
+// Arrow keys that step through the menu must stay there, or the next one would be an answer.
+let stepping = false;
+$("#factor").addEventListener("keydown", () => (stepping = true));
+$("#factor").addEventListener("pointerdown", () => (stepping = false));
+$("#factor").addEventListener("change", ({ target: { value } }) => attempt(async () => {
+  await change({ factor: value });
+  if (!stepping) resume();
+}));
 addEventListener("hashchange", route);
 route();
 if ($("#judge-view").hidden) attempt(refresh); // The header's menu comes with the questions.

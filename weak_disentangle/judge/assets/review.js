@@ -25,7 +25,7 @@ function fill(section, items) {
 
 function doubtCard(doubt) {
   const choices = CHOICES[doubt.kind];
-  const who = doubt.judge ? `${doubt.judge} answered` : "Answered";
+  const who = doubt.judge ? `Answer by ${doubt.judge}` : "Answer";
   const note = element("p", { class: "quiet", role: "status" }, `${who}: ${choices[doubt.relation]}.`);
   const settle = (relation, button) => attempt(async () => {
     await call("api/review", { row: doubt.row, relation });

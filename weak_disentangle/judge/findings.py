@@ -14,7 +14,7 @@ from weak_disentangle.judge.factors import Factor
 from weak_disentangle.judge.gallery import Shown
 from weak_disentangle.judge.learning import Known, Preparation
 from weak_disentangle.judge.session import Session
-from weak_disentangle.judge.store import Row
+from weak_disentangle.judge.store import StoredRow
 from weak_disentangle.methods.probe import verdict, wording
 from weak_disentangle.methods.probe.evidence import Evidence
 from weak_disentangle.methods.probe.fitting import Fit, fit
@@ -31,11 +31,11 @@ class Fitted(NamedTuple):
     """A factor's fit, and all that it rests on."""
 
     known: Known
-    rows: dict[int, Row]
+    rows: dict[int, StoredRow]
     fit: Fit
 
 
-class Advice(TypedDict):
+class StopAdvice(TypedDict):
     stop: bool
     why: str
 
@@ -43,7 +43,7 @@ class Advice(TypedDict):
 class Lesson(TypedDict):
     verdict: FactorVerdict
     understated: bool  # Random pairs are too few as yet, so the accuracy is on chosen ones too.
-    advice: Advice
+    advice: StopAdvice
     strips: list[list[Shown]]  # One from least to most, or several of images that are alike.
 
 
@@ -77,7 +77,7 @@ class Review(TypedDict):
     features: Preparation
 
 
-class Progress:
+class Findings:
     """Works while answers come in, and remembers what it found until the rows change."""
 
     def __init__(self, session: Session) -> None:
@@ -200,7 +200,7 @@ def unsettled(latest: Fit, evidence: Evidence) -> float:
     return float(np.mean((earlier.probability(pairs) > 0.5) != (latest.probability(pairs) > 0.5)))
 
 
-def advise(found: FactorVerdict, changed: float) -> Advice:
+def advise(found: FactorVerdict, changed: float) -> StopAdvice:
     """The accuracy rests on few pairs, so it is slow to show a plateau. The predictions show it."""
     count = found["judgements"]
     if count < ENOUGH or found["status"] == "untested":
