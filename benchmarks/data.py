@@ -58,7 +58,7 @@ def write_pairs(path: Path, images: int = 20_000) -> None:
 
 
 def write_photos(folder: Path, numbers: range) -> None:
-    """Twelve-megapixel JPEG files of 3 MB: one grainy picture, with a number appended to each."""
+    """Twelve-megapixel JPEG files: one detailed picture, with a number appended to each."""
     rng, content = np.random.default_rng(0), io.BytesIO()
     Image.fromarray(rng.integers(256, size=(300, 400, 3), dtype=np.uint8)).resize(
         (4000, 3000)
@@ -73,7 +73,7 @@ def write_judgements(path: Path, images: int, rows: int = 100_000) -> None:
     a, step = rng.integers(images, size=rows), rng.integers(1, images, size=rows)
     relations = rng.choice(["greater", "less", "equal", "same", "different"], rows)
     lines = (
-        f"img/{i}.jpg,img/{j}.jpg,{how},f{i % 3},ana\n"
+        f"img/{i}.jpg,img/{j}.jpg,{how},f{i % 3},judge_1\n"
         for i, j, how in zip(a, (a + step) % images, relations, strict=True)
     )
     path.write_text("a,b,relation,factor,judge\n" + "".join(lines))

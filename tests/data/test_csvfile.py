@@ -155,7 +155,7 @@ def test_an_assumed_encoding_and_a_dropped_title_are_named(read):
     with pytest.warns(Notice, match="Windows-1252"):
         read("a,b\nwielkość,1\n", "cp1250")
     with pytest.warns(Notice, match="before line 2 is taken for a title"):
-        read("by,Ana\na,b,c\n1,2,3\n")
+        read("by,lab\na,b,c\n1,2,3\n")
 
 
 def test_a_last_row_of_totals_is_left_out(read):

@@ -66,10 +66,10 @@ def test_pairs_become_rows_sets_and_orders(load):
     [
         (CLEAN.replace(",", ";").replace("/", "\\").replace("\n", "\r\n"), "cp1252"),
         (CLEAN.replace(",", "\t"), "utf-16"),
-        ("Study 4,by Ana\n\n" + CLEAN.replace(",", " , ").replace("\n", "\n\n"), "utf-8-sig"),
+        ("Study 4,by lab\n\n" + CLEAN.replace(",", " , ").replace("\n", "\n\n"), "utf-8-sig"),
         (CLEAN.replace("café", "CAFÉ").replace("share,colour", "Share,Colour"), "utf-8"),
         (unicodedata.normalize("NFD", CLEAN), "utf-8"),
-        (CLEAN.replace("café/", "C:\\Users\\Ana\\café\\"), "utf-8"),
+        (CLEAN.replace("café/", "C:\\Users\\lab\\café\\"), "utf-8"),
         (CLEAN.replace("café/", "./café/"), "utf-8"),
         ("A,B,Relation,Factor\n" + "\n".join(ROWS[::-1] + ROWS), "utf-8"),
         (CLEAN.replace("3.png,café/4.png,greater", "4.png,café/3.png,<"), "utf-8"),
@@ -193,17 +193,26 @@ def test_labels_combine_with_pairs(load):
 
 
 def test_every_vote_is_kept_with_its_judge_and_line(load):
-    rows = ["1,2,>,size,ana", "2,1,<,size,bo", "1,2,less,size,cy", "3,4,Same,kind,ana"]
-    rows += ["3,5,different,kind,bo", "6,7,skip,weight,bo"]
+    rows = [
+        "1,2,>,size,judge_1",
+        "2,1,<,size,judge_2",
+        "1,2,less,size,judge_3",
+        "3,4,Same,kind,judge_1",
+    ]
+    rows += ["3,5,different,kind,judge_2", "6,7,skip,weight,judge_2"]
     text = "a,b,relation,factor,judge\n"
     text += "\n".join("café/{}.png,café/{}.png,{},{},{}".format(*row.split(",")) for row in rows)
     with pytest.warns(Notice, match="in 1 pair: lines 2, 3, 4.*leave out 0 pairs"):
         dataset = load(text, held_out=0)
-        repeated = load(text + "\ncafé/3.png,café/4.png,same,kind,bo", held_out=0)
+        repeated = load(text + "\ncafé/3.png,café/4.png,same,kind,judge_2", held_out=0)
     votes = dataset.judgements["rank"]
     assert dataset.factor_names == ("kind", "size") and list(dataset.pairs) == ["share", "rank"]
     assert votes.rows.tolist() == [[1, 2], [2, 1], [1, 2]] and votes.order.tolist() == [1, -1, -1]
-    assert votes.judges.tolist() == ["ana", "bo", "cy"] and votes.lines.tolist() == [2, 3, 4]
+    assert votes.judges.tolist() == ["judge_1", "judge_2", "judge_3"] and votes.lines.tolist() == [
+        2,
+        3,
+        4,
+    ]
     assert dataset.judgements["different"].rows.tolist() == [[3, 5]]
     assert dataset.image_names[3] == "café/3.png"
     assert repeated.fingerprint == dataset.fingerprint

@@ -30,6 +30,12 @@ class CsvLayout(NamedTuple):
 
 def read_lines(path: Path) -> tuple[list[str], str]:
     """A file's lines with their endings, and its encoding."""
+    encoding = _encoding(path)
+    with path.open(encoding="utf_8_sig" if encoding == "utf_8" else encoding, newline="") as text:
+        return list(text), encoding
+
+
+def _encoding(path: Path) -> str:
     readings = charset_normalizer.from_bytes(
         path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
     )
@@ -48,7 +54,7 @@ def read_lines(path: Path) -> tuple[list[str], str]:
             f"{path} is not UTF-8, so it is read as Windows-1252 (cp1252). "
             "If names look wrong, save it as UTF-8."
         )
-    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", str(best)), best.encoding
+    return best.encoding
 
 
 def parse(

@@ -86,9 +86,10 @@ def read_pairs(
     faults[(rows[:, 0] == rows[:, 1]) & (order != 0)] = "an image is ranked against itself"
     for i in np.unique(index[kinds == ""])[:1000]:
         faults[index == i] = str(unknown("relation", words[i], RELATIONS))
-    problems += zip(table.lines[faults != ""].tolist(), faults[faults != ""], strict=True)
+    sound = faults == ""
+    problems += zip(table.lines[~sound].tolist(), faults[~sound], strict=True)
 
-    used = np.unique(sets[(faults == "") & ~excludes])
+    used = np.unique(sets[sound & ~excludes])
     spellings = one_spelling(name for i in used for name in named[i])
     keys = sorted(spellings, key=natural_order)
     masks = np.zeros((len(cells), len(keys)), bool)
@@ -99,8 +100,9 @@ def read_pairs(
     judges = None if judge is None else np.array(table.text(judge), object)
     steered = None if asked is None else np.isin(table.text(asked), ("chosen", "repeat"))
     written = Pairs(rows, masks[sets], None, table.lines, judges, steered)
-    lists = {kind: written.take((kinds == kind) & (faults == "")) for kind, _ in RELATIONS.values()}
-    row, k = np.nonzero(written.factors & ((kinds == "rank") & (faults == ""))[:, None])
+    unranked = dict.fromkeys(kind for kind, _ in RELATIONS.values() if kind != "rank")
+    lists = {kind: written.take((kinds == kind) & sound) for kind in unranked}
+    row, k = np.nonzero(written.factors & ((kinds == "rank") & sound)[:, None])
     lists["rank"] = written.take(row).replace(
         factors=np.eye(len(keys), dtype=bool)[k], order=order[row]
     )
