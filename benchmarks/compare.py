@@ -5,6 +5,8 @@ python benchmarks/compare.py
 Nothing is trained. The members are real, and their scores are made up, with every metric.
 """
 
+import functools
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,11 +26,18 @@ COMMAND = (  # It fails if JAX is imported.
 )
 
 
+def set_rate(rate: float, record: dict) -> None:
+    for member in record["members"]:
+        member["fields"]["optimizer.learning_rate"] = rate
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        first = Path(scratch, "first")
+        synthetic.write_run(first, "rank:factor=all", {"seeds": SEEDS}, metrics=METRICS)
         for n in range(FOLDERS):
-            fields = {"seeds": SEEDS, "optimizer.learning_rate": (n + 1) * 1e-5}
-            synthetic.write_run(f"{scratch}/runs/{n}", "rank:factor=all", fields, metrics=METRICS)
+            copy = shutil.copytree(first, Path(scratch, "runs", str(n)))
+            synthetic.edit(copy / "run.json", functools.partial(set_rate, (n + 1) * 1e-5))
         print("| Output | Wall, s | CPU, s |\n|---|---|---|")
         outputs = {"terminal": [], "--json": ["--json"], "--out": [f"--out={scratch}/table"]}
         for name, flags in outputs.items():

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.comparison.estimates import estimate
+from weak_disentangle.comparison.estimates import differ, estimate
 from weak_disentangle.errors import UserError
 from weak_disentangle.run.comparing import compare
 from weak_disentangle.scores.protocol import Protocol
@@ -36,6 +36,13 @@ def test_the_interval_of_a_mean_is_scipys(values):
     found = estimate(values, "mean")
     expected = stats.t.interval(0.95, len(values) - 1, np.mean(values), stats.sem(values))
     np.testing.assert_allclose([found["low"], found["high"]], expected, atol=1e-9)
+
+
+def test_two_means_differ_where_scipys_welch_test_says_so():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        a, b = (rng.normal(mean, rng.uniform(0.1, 1), rng.integers(2, 8)) for mean in (0, 1))
+        assert differ(a, b, "mean") == (stats.ttest_ind(a, b, equal_var=False).pvalue < 0.05)
 
 
 @pytest.mark.parametrize(("count", "ends"), [(5, (None, None)), (6, (1, 6)), (10, (2, 9))])

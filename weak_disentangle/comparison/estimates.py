@@ -1,11 +1,10 @@
 """A score over seeds: its mean or median, the 95% interval, and whether two settings differ."""
 
-import warnings
 from collections.abc import Sequence
 from typing import TypedDict
 
 import numpy as np
-from scipy import stats
+import scipy  # Its submodules load on first use, and scipy.stats takes a second.
 
 from weak_disentangle.scores.score import margin
 
@@ -30,7 +29,7 @@ def estimate(values: Sequence[float], statistic: str) -> Estimate:
             half = margin(np.array(values))
             low, high = value - half, value + half
         else:
-            low, high = map(float, stats.quantile_test(values).confidence_interval(0.95))
+            low, high = map(float, scipy.stats.quantile_test(values).confidence_interval(0.95))
     return Estimate(value=value, low=low, high=high, values=list(values), best=False)
 
 
@@ -38,7 +37,12 @@ def differ(first: Sequence[float], second: Sequence[float], statistic: str) -> b
     """At 5%, two-sided: by Welch's test for means, and by Mann and Whitney's for medians."""
     if min(len(first), len(second)) < 2 or np.ptp([*first, *second]) < 1e-9:
         return False
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Of equal seeds.
-        if statistic == "mean":
-            return bool(stats.ttest_ind(first, second, equal_var=False).pvalue < 0.05)
-        return bool(stats.mannwhitneyu(first, second).pvalue < 0.05)
+    if statistic == "median":
+        return bool(scipy.stats.mannwhitneyu(first, second).pvalue < 0.05)
+    counts = np.array([len(first), len(second)])
+    errors = np.array([np.var(first, ddof=1), np.var(second, ddof=1)]) / counts  # Squared.
+    gap = abs(np.mean(first) - np.mean(second))
+    if not errors.any():  # The seeds of each agree exactly, and the two do not.
+        return True
+    freedom = errors.sum() ** 2 / np.sum(errors**2 / (counts - 1))
+    return bool(gap > scipy.special.stdtrit(freedom, 0.975) * np.sqrt(errors.sum()))

@@ -37,7 +37,7 @@ def draw(rows: Sequence[Row], metrics: Sequence[str], statistic: str) -> tuple[b
             label.set_fontweight("bold" if isinstance(line, str) else "normal")
         axes[0].annotate(caption, (0, 0), (0, -24), "axes fraction", "offset points", va="top")
         box = sheet.get_tightbbox().padded(0.1)
-        sheet.savefig(png, format="png", dpi=drawing.DPI, bbox_inches=box)
+        sheet.savefig(png, format="png", dpi=150, bbox_inches=box)
         sheet.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
     return png.getvalue(), pdf.getvalue()
 
@@ -50,22 +50,25 @@ def _label(line: Row | str) -> str:
 
 
 def _panel(ax: Axes, lines: Sequence[Row | str], name: str) -> None:
-    for y, line in enumerate(lines):
-        if isinstance(line, str):
-            ax.axhspan(y - 0.5, y + 0.5, color="#f3f3f3", lw=0)
-        elif found := line["metrics"].get(name):
-            values, best = found["values"], found["best"]
-            heights = y + np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
-            ax.plot(values, heights, "o", color=drawing.SKY, ms=3, mew=0)
-            if found["low"] is not None and found["high"] is not None:
-                ax.plot([found["low"], found["high"]], [y, y], color="black", lw=1)
-            ax.plot(
-                found["value"],
-                y,
-                "*" if best else "|",
-                color=drawing.RED if best else "black",
-                ms=8,
-            )
+    """One call for each kind of mark, since Matplotlib takes a millisecond a call."""
+    headings = [y for y, line in enumerate(lines) if isinstance(line, str)]
+    ax.hlines(headings, 0, 1, "#f3f3f3", lw=15, transform=ax.get_yaxis_transform(), zorder=0)
+    found = {
+        y: line["metrics"][name]
+        for y, line in enumerate(lines)
+        if not isinstance(line, str) and name in line["metrics"]
+    }
+    dots = [
+        (value, y + 0.6 * (n / (len(one["values"]) + 1) - 0.5))
+        for y, one in found.items()
+        for n, value in enumerate(one["values"], 1)
+    ]
+    ax.plot(*np.reshape(dots, (-1, 2)).T, "o", color=drawing.SKY, ms=3, mew=0)
+    numbers = [(y, x["value"], x["low"], x["high"], x["best"]) for y, x in found.items()]
+    y, value, low, high, best = np.array(numbers, float).reshape(-1, 5).T
+    ax.hlines(y, low, high, "black", lw=1)
+    ax.plot(value[best == 0], y[best == 0], "|", color="black", ms=8)
+    ax.plot(value[best == 1], y[best == 1], "*", color=drawing.RED, ms=8)
     ax.set(title=drawing.short(title_of(name), 28), ylim=(len(lines) - 0.5, -0.5), yticks=[])
     ax.tick_params(axis="y", length=0)
     ax.locator_params(axis="x", nbins=3)

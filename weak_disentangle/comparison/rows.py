@@ -64,7 +64,8 @@ def without_copies(trials: Sequence[Trial]) -> tuple[list[Trial], list[str]]:
     """Drops each member that another folder holds too, with the same seed and scores."""
     kept, copies = [], Counter[tuple[str, str]]()
     for same in group(trials, lambda t: t if t.seed is None else (_key(t), t.seed)).values():
-        for first, *others in group(same, lambda t: json.dumps(t.scores)).values():
+        equal = group(same, lambda t: json.dumps(t.scores)).values() if same[1:] else [same]
+        for first, *others in equal:
             kept.append(first)
             copies.update((other.source, first.source) for other in others)
     return kept, [

@@ -13,6 +13,7 @@ from weak_disentangle.comparison import rows, trials
 from weak_disentangle.comparison.estimates import FEWEST_SEEDS
 from weak_disentangle.comparison.table import Comparison
 from weak_disentangle.comparison.trials import Trial
+from weak_disentangle.data.text import natural_order
 from weak_disentangle.errors import UserError, unknown, warn
 from weak_disentangle.report.study import Study
 from weak_disentangle.run import results
@@ -105,7 +106,8 @@ def _below(folder: epath.Path, depth: int) -> Iterator[epath.Path]:
     if RunFolder(folder).exists():
         yield folder
         return
-    for path in sorted(x for x in folder.iterdir() if not x.name.startswith(".")):
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    for path in sorted(visible, key=lambda path: natural_order(path.name)):
         if path.is_dir():
             yield from _below(path, depth - 1) if depth else ()
         elif path.suffix == ".json":
