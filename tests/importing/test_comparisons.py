@@ -189,8 +189,8 @@ def test_the_command_writes_what_the_reader_reads_and_spares_other_files(tmp_pat
         assert "winner: winner" in capsys.readouterr().out
         with pytest.warns(Notice, match="too few"):
             dataset = load_dataset(str(out), held_out=0)
-        votes = dataset.judgements["rank"].greater_first()
-        names = [[os.path.basename(dataset.paths[i]) for i in row] for row in votes.rows]
+        votes = dataset.judgements["rank"]
+        names = [[os.path.basename(dataset.paths[i]) for i in row] for row in votes.greater_first()]
         assert sorted(zip(votes.judges, names, strict=True)) == [
             ("=me", ["-5.png", "a,b.png"]),
             ("you", ["a,b.png", "é.png"]),

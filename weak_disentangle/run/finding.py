@@ -191,7 +191,9 @@ def _contact_sheet(
 
     def caption(name: str, codes: np.ndarray) -> str:
         short = name if len(name) <= 22 else f"…{name[-21:]}"
-        return short + (f"\n{codes[move.code]:.3g}" if move else "")
+        return short + (
+            f"\n{model.code_names[move.code][:15]} {codes[move.code]:.3g}" if move else ""
+        )
 
     tiles = _tiles(model, images, found.names[:MAX_SHOWN])
     captions = list(map(caption, found.names, found.codes))
