@@ -88,7 +88,7 @@ def waves(size):
 
 def test_the_published_weights_give_what_transformers_gave(published):
     features = np.asarray(published.apply(published.weights, waves(168).astype(np.float32)))
-    assert features.shape == (1, 4 * 5 * 384 + 768 + 256)
+    assert features.shape == (1, (4 * 5 + 2) * 384 + 768 + 256)
     class_12 = features[0, 3 * 5 * 384 :]
     from_pytorch = [-2.3496, 0.5969, -2.7724, -2.3061, 3.269, -2.5536]
     np.testing.assert_allclose(class_12[:6], from_pytorch, atol=1e-3)

@@ -35,7 +35,7 @@ def test_the_blocks_are_the_class_token_the_quarters_and_the_pixels(backbone):
     images = np.random.default_rng(0).integers(0, 256, (4, 24, 24, 3), np.uint8)
     values = chosen.extract(images)[1]
     block = {name: values[:, columns] for name, columns in chosen.blocks.items()}
-    assert list(block)[-4:] == ["class_4", "quarters_4", "pixels", "contrast"]
+    assert list(block)[-4:] == ["centre_3", "centre_4", "pixels", "contrast"]
     assert sum(each.shape[1] for each in block.values()) == values.shape[1]
 
     network = chosen.network
@@ -44,6 +44,8 @@ def test_the_blocks_are_the_class_token_the_quarters_and_the_pixels(backbone):
     np.testing.assert_allclose(block["class_2"], tokens[2][:, 0], atol=1e-5)
     top_right = grid[:, :6, 6:].mean(axis=(1, 2))
     np.testing.assert_allclose(block["quarters_2"][:, 16:32], top_right, atol=1e-5)
+    middle = np.asarray(tokens[4])[:, 1:].reshape(grid.shape)[:, 3:9, 3:9].mean(axis=(1, 2))
+    np.testing.assert_allclose(block["centre_4"], middle, atol=1e-5)
     small = Image.fromarray(images[0]).resize((16, 16), Image.Resampling.LANCZOS)
     assert np.abs(block["pixels"][0] - np.ravel(small) / 255).mean() < 0.005
 
@@ -79,6 +81,12 @@ def test_images_that_are_not_files_are_enlarged_with_a_warning(backbone, tmp_pat
         features = attach(load_dataset(str(tmp_path / "images.npy")), backbone).features
     again = Extractor.from_recipe(features.recipe).extract(images[66:])[1]
     np.testing.assert_array_equal(again, features.values[66:])
+
+
+def test_a_benchmark_s_many_rows_are_refused_at_once(backbone, tmp_path):
+    np.save(tmp_path / "many.npy", np.zeros((20_001, 8, 8, 1), np.uint8))
+    with pytest.raises(UserError, match="20,001 images, which would take a backbone hours"):
+        attach(load_dataset(str(tmp_path / "many.npy")), backbone)
 
 
 def test_large_grey_and_oblong_images_give_the_features_of_what_they_show(backbone, tmp_path):

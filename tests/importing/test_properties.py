@@ -16,7 +16,7 @@ VOTES = st.lists(
         st.tuples(IMAGES, IMAGES).filter(lambda pair: pair[0] != pair[1]),
         st.sampled_from(["greater", "less", "equal"]),
         st.sampled_from(["size", "âge", "how tidy", "a, b"]),
-        st.sampled_from(["w1", "left", "Ann O'Neil", "7"]),
+        st.sampled_from(["w1", "left", "it's judge 2", "7"]),
     ),
     min_size=1,
     max_size=12,

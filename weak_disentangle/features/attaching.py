@@ -11,6 +11,7 @@ from weak_disentangle.errors import UserError, warn
 from weak_disentangle.features import store
 from weak_disentangle.features.extractor import CHUNK, Extractor
 
+MAX_ROWS = 20_000  # Of data that is not files, such as a benchmark's grid, through a network.
 _SMALL = 64  # Pixels. A backbone sees little in an image enlarged from fewer.
 
 
@@ -33,11 +34,8 @@ def attach(
     if extractor.network and dataset.paths:
         values = extractor.of_files(dataset.paths)
     else:
-        if extractor.network and (size := dataset.images.shape[0]) < _SMALL:
-            warn(
-                f"The backbone sees {dataset.name} at {size}x{size} pixels. If its images are "
-                "larger than that, raise --config.image_size."
-            )
+        if extractor.network:
+            _check_rows(dataset)
         count = dataset.images.count
         chunks = np.array_split(np.arange(count), range(CHUNK, count, CHUNK))
         batches = (np.rint(255 * dataset.images.read(rows)).astype(np.uint8) for rows in chunks)
@@ -53,3 +51,19 @@ def attach(
         features=Features(values, extractor.blocks, cast("dict[str, Json]", recipe)),
         fingerprint=fingerprint(dataset.fingerprint, recipe["version"], recipe["widths"], source),
     )
+
+
+def _check_rows(dataset: Dataset) -> None:
+    count, size = dataset.images.count, dataset.images.shape[0]
+    if count > MAX_ROWS:
+        raise UserError(
+            f"{dataset.name} has {count:,} images, which would take a backbone hours; the limit "
+            f"for images that are not files is {MAX_ROWS:,}. Give your photographs as "
+            "--config.data=pairs.csv, or learn from its pixels with --config=rank "
+            "--config.method=probe."
+        )
+    if size < _SMALL:
+        warn(
+            f"The backbone sees {dataset.name} at {size}x{size} pixels. If its images are "
+            "larger than that, raise --config.image_size."
+        )

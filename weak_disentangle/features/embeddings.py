@@ -47,13 +47,17 @@ class Embeddings:
                 )
         found = np.array([rows[0] for rows in claims], np.int64)
         self._refuse_shared(found, paths, names)
-        finite = np.isfinite(self.values).all(axis=1)[found]
+        finite = self._finite[found]
         if unsound := [names[image] for image in np.flatnonzero(~finite).tolist()]:
             raise UserError(
                 f"{self.path} has NaN, infinite or empty values for {some(unsound)}. "
                 "Compute those rows again, or leave the images out."
             )
         return found
+
+    @functools.cached_property
+    def _finite(self) -> np.ndarray:
+        return np.isfinite(self.values).all(axis=1)
 
     @functools.cached_property
     def _index(self) -> PathIndex:

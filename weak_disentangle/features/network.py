@@ -9,6 +9,7 @@ import numpy as np
 from weak_disentangle.features import backbones, dinov2, store, thumbnail
 
 PATCHES = 12  # Along each side. Time grows with their square.
+CENTRES = 2  # The last layers that also give the centre of the image, where a subject tends to be.
 
 
 class CachedBackbone:
@@ -20,7 +21,8 @@ class CachedBackbone:
         self.size = PATCHES * model.patch_size  # Of its input, in pixels.
         parts = {"class": model.hidden_size, "quarters": 4 * model.hidden_size}
         self.widths = {f"{part}_{tap}": n for tap in model.taps for part, n in parts.items()}
-        self._store = store.Store("rows", [backbone.sha256, repr(model), PATCHES])
+        self.widths |= {f"centre_{tap}": model.hidden_size for tap in model.taps[-CENTRES:]}
+        self._store = store.Store("rows", [backbone.sha256, repr(model), PATCHES, self.widths])
 
     @classmethod
     def find(cls, name: str) -> "CachedBackbone":
@@ -67,4 +69,8 @@ def _pool(tapped: list[jax.Array], images: jax.Array) -> jax.Array:
     for tokens in tapped:
         quarters = tokens[:, 1:].reshape(count, 2, half, 2, half, -1).mean(axis=(2, 4))
         blocks += [tokens[:, 0], quarters.reshape(count, -1)]
+    middle = slice(PATCHES // 4, PATCHES - PATCHES // 4)
+    for tokens in tapped[-CENTRES:]:
+        grid = tokens[:, 1:].reshape(count, PATCHES, PATCHES, -1)
+        blocks.append(grid[:, middle, middle].mean(axis=(1, 2)))
     return jnp.concatenate([*blocks, *thumbnail.blocks(images)], axis=1)

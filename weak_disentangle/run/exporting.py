@@ -15,6 +15,7 @@ from weak_disentangle import __version__, files
 from weak_disentangle.data.io.pixels import Recipe
 from weak_disentangle.errors import UserError
 from weak_disentangle.features import thumbnail
+from weak_disentangle.features.dinov2 import Weights
 from weak_disentangle.features.extractor import EMBEDDING, read_recipe
 from weak_disentangle.run.encoding import check_codes
 
@@ -49,7 +50,7 @@ class _Front:
     preprocessing: Recipe
     inputs: dict[str, tuple[int, ...]]
     read: Callable[..., jax.Array]  # Weights and inputs -> what the encoder reads.
-    weights: object = ()
+    weights: Weights
 
 
 def export(
@@ -70,7 +71,7 @@ def export(
         heads["uncertainty"] = pure.uncertainty
 
     def encoder(
-        weights: tuple[object, dict[str, jax.Array]], *inputs: jax.Array
+        weights: tuple[Weights, dict[str, jax.Array]], *inputs: jax.Array
     ) -> list[jax.Array]:
         x = front.read(weights[0], *inputs)
         return [head(weights[1], x) for head in heads.values()]
@@ -114,19 +115,20 @@ def _front(model: "Model") -> _Front:
     if not (recorded := model.data.get("features")):
         shape = model.data["image_shape"]
         how: Recipe = {"fit": "crop", **model.data["preprocessing"], "shape": shape}
-        return _Front(how, {"images": tuple(shape)}, lambda _, images: images)
+        return _Front(how, {"images": tuple(shape)}, lambda _, images: images, {})
     recipe = read_recipe(recorded)
     how = {"fit": "crop", **recipe["preprocessing"]}
     inputs = {"images": tuple(how["shape"])}
-    if recipe["sha256"] and model.extractor and (network := model.extractor.network):
-        return _Front(how, inputs, lambda w, x: network.apply(w, x)[:, None, None], network.weights)
     if recipe["file"]:
         inputs[EMBEDDING] = (recipe["widths"][EMBEDDING],)
+    network = model.extractor.network if recipe["sha256"] and model.extractor else None
 
-    def read(_: object, images: jax.Array, *embedding: jax.Array) -> jax.Array:
-        return jnp.concatenate([*embedding, *thumbnail.blocks(images)], axis=1)[:, None, None]
+    def read(weights: Weights, images: jax.Array, *embedding: jax.Array) -> jax.Array:
+        images = jnp.round(255 * images) / 255  # Features are of 8-bit pixels, in `encode` too.
+        blocks = [network.apply(weights, images)] if network else thumbnail.blocks(images)
+        return jnp.concatenate([*embedding, *blocks], axis=1)[:, None, None]
 
-    return _Front(how, inputs, read)
+    return _Front(how, inputs, read, network.weights if network else {})
 
 
 def _in_words(front: _Front) -> str:
