@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import psutil
 
-_SECONDS_PER_LOOK = 0.05  # A briefer peak of memory may be missed.
+# A look costs milliseconds, so long work is looked at less often. A briefer peak may be missed.
+_SECONDS_PER_LOOK = (0.05,) * 200 + (0.5,)
 
 
 @dataclasses.dataclass
@@ -34,7 +35,8 @@ def measured() -> Iterator[Usage]:
                 seconds_by_child[child.pid] = sum(child.cpu_times()[:2])
 
     def watch() -> None:
-        while not over.wait(_SECONDS_PER_LOOK):
+        waits = iter(_SECONDS_PER_LOOK)
+        while not over.wait(next(waits, _SECONDS_PER_LOOK[-1])):
             look()
 
     watcher = threading.Thread(target=watch, daemon=True)
