@@ -1,12 +1,11 @@
 """From a key to the next pair on the screen, and the server's memory, with 10,000 images.
 
-python benchmarks/judging_latency.py [--backbone=pixels]
+python benchmarks/judging_latency.py
 
 Headless Chromium answers twice a second about made-up 640x480 JPEG files, on the same machine as
-the server. The file starts with 1,000 answers, so that the model is refitting all the time. By
-default each image has 7,680 features from a file, as many as DINOv2-small gives, and keys are timed
-while the images are being read and after. With a backbone that takes longer than --answers last,
-all are timed while it runs.
+the server. The file starts with 1,000 answers, so that the model is refitting all the time. First
+each image has 7,680 features from a file, as many as DINOv2-small gives, so that all are soon read.
+Then the backbone itself is at work throughout.
 """
 
 import argparse
@@ -82,34 +81,38 @@ def judge(address: str, sizes: np.ndarray, answers: int) -> dict[str, list[float
     return found
 
 
+def measure(folder: Path, sizes: np.ndarray, source: str, answers: int) -> None:
+    out = Path(shutil.copy(folder / "pairs.csv", folder / "answers.csv"))
+    command = [sys.executable, "-m", "weak_disentangle", "judge", str(folder / "images")]
+    command += [f"--out={out}", "--no_browser", "--port=0", source]
+    began = time.perf_counter()
+    with usage.measured() as used, subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            address = server.stdout.readline().decode().strip()
+            print(f"{source}: the page was up after {time.perf_counter() - began:.1f} s.")
+            found = judge(address, sizes, answers)
+        finally:
+            server.kill()
+    for phase, times in found.items():
+        median, high = np.percentile(times, [50, 95])
+        print(f"  {len(times)} keys {phase}: median {median:.0f} ms, 95th percentile {high:.0f} ms")
+    chosen = out.read_text().count(",chosen,")
+    print(f"  The model chose {chosen} pairs. Peak memory: {used.peak / 2**30:.2f} GiB.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=10_000)
-    parser.add_argument("--answers", type=int, default=200)
-    parser.add_argument("--backbone", help="in place of the file of features")
+    parser.add_argument(
+        "--answers", type=int, default=160, help="and half as many for the backbone"
+    )
+    parser.add_argument("--backbone", default="dinov2-small")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         sizes = write(folder, args.images, np.random.default_rng(0))
-        source = f"--features={folder / 'features.npz'}"
-        command = [sys.executable, "-m", "weak_disentangle", "judge", str(folder / "images")]
-        command += [f"--out={folder / 'pairs.csv'}", "--no_browser", "--port=0"]
-        command += [f"--backbone={args.backbone}" if args.backbone else source]
-        began = time.perf_counter()
-        with usage.measured() as used, subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-            try:
-                address = server.stdout.readline().decode().strip()
-                print(f"The page was up after {time.perf_counter() - began:.1f} s.")
-                found = judge(address, sizes, args.answers)
-            finally:
-                server.kill()
-        for phase, times in found.items():
-            median, high = np.percentile(times, [50, 95])
-            print(
-                f"{len(times)} keys {phase}: median {median:.0f} ms, 95th percentile {high:.0f} ms"
-            )
-        chosen = (folder / "pairs.csv").read_text().count(",chosen,")
-        print(f"The model chose {chosen} of the pairs. Peak memory: {used.peak / 2**30:.2f} GiB.")
+        measure(folder, sizes, f"--features={folder / 'features.npz'}", args.answers)
+        measure(folder, sizes, f"--backbone={args.backbone}", args.answers // 2)
 
 
 if __name__ == "__main__":

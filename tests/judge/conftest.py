@@ -66,7 +66,7 @@ def out(tmp_path):
 @pytest.fixture
 def serve(folder, out):
     """Starts a server on a free port of the loopback address."""
-    usual = {"images": folder, "out": out, "rank": "size", "judge": "ana", "backbone": "pixels"}
+    usual = {"images": folder, "out": out, "rank": "size", "judge": "judge_1", "backbone": "pixels"}
     with contextlib.ExitStack() as running:
         yield lambda **given: running.enter_context(
             judge_images(**usual | {"port": 0, "browser": False, "seed": 0} | given)

@@ -96,7 +96,7 @@ def test_a_key_held_down_answers_once_and_keys_in_the_menu_do_not(serve, visit, 
 
 def test_after_a_kill_the_page_says_so_and_the_command_goes_on(visit, folder, out):
     command = [sys.executable, "-m", "weak_disentangle", "judge", str(folder), "--rank=size"]
-    command += [f"--out={out}", "--backbone=pixels", "--no_browser", "--port=0", "--judge=ana"]
+    command += [f"--out={out}", "--backbone=pixels", "--no_browser", "--port=0", "--judge=judge_1"]
     expected = []
     for _ in range(2):
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
@@ -132,12 +132,12 @@ def test_on_a_full_disk_the_pair_stays_until_it_is_saved(serve, visit, out, monk
 
 def test_two_tabs_get_other_pairs_and_undo_their_own(serve, visit, out):
     address = serve().address
-    one, two, guest = visit(address), visit(address), visit(f"{address}?judge=bo")
+    one, two, guest = visit(address), visit(address), visit(f"{address}?judge=judge_2")
     pairs = [press(page, "ArrowLeft") for page in (one, two, one, two, guest)]
     assert len(set(map(frozenset, pairs[:4]))) == 4
     press(one, "u")
     assert [row[:2] for row in saved(out)] == [pairs[i] for i in (0, 1, 3, 4)]
-    assert [row["judge"] for row in discs.rows(out)] == ["ana", "ana", "ana", "bo"]
+    assert [row["judge"] for row in discs.rows(out)] == ["judge_1", "judge_1", "judge_1", "judge_2"]
 
 
 def test_names_that_hold_markup_stay_text(serve, visit, tmp_path, out):

@@ -38,7 +38,7 @@ def test_every_pair_is_asked_once_on_random_sides_but_for_a_few_repeats(serve, t
     assert len(rows) - len(fresh) < 8
     assert 20 < sum(row["relation"] == "greater" for row in rows) < 50
     assert not closed.call("questions")["questions"]
-    assert tab(page, judge="bo").question
+    assert tab(page, judge="judge_2").question
 
 
 def test_a_restart_goes_on_where_it_was_with_the_files_own_factors(serve, tab, out):

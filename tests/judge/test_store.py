@@ -17,7 +17,7 @@ from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.store import AnswerStore, StoredRow
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
-ROW = StoredRow(4, 2, "greater", ("size",), "ana", "random")
+ROW = StoredRow(4, 2, "greater", ("size",), "judge_1", "random")
 
 
 def opened(out, folder):
@@ -29,8 +29,8 @@ def opened(out, folder):
 def test_training_reads_the_file_and_honours_what_is_left_out(out, folder):
     store = opened(out, folder)
     for a, b, relation in ((4, 2, "greater"), (1, 3, "less"), (5, 6, "skip"), (7, 1, "greater")):
-        store.add(StoredRow(a, b, relation, ("size",), "ana", "random"))
-    store.add(StoredRow(7, 7, "exclude", ("size",), "ana", "random"))
+        store.add(StoredRow(a, b, relation, ("size",), "judge_1", "random"))
+    store.add(StoredRow(7, 7, "exclude", ("size",), "judge_1", "random"))
     dataset = load_dataset(str(out))
     ranks = dataset.judgements["rank"].greater_first()
     named = [[dataset.image_names[row] for row in pair] for pair in ranks]
@@ -71,7 +71,7 @@ def test_an_existing_file_keeps_its_columns_titles_and_dialect(
         'au lait",,,,',
         "2,images/1.png,images/4.png,size,<,,,,,",
     ]
-    assert found[-2].startswith(",images/2.png,images/4.png,size,greater,,ana,20")
+    assert found[-2].startswith(",images/2.png,images/4.png,size,greater,,judge_1,20")
     assert list(opened(out, folder).rows.values()) == list(store.rows.values())
     assert len(load_dataset(str(out)).judgements["rank"]) == 3
 
@@ -92,7 +92,7 @@ def test_what_another_program_saves_meanwhile_is_kept(out, folder):
         file.write("images/0.png,images/1.png,less,size,by hand")
     store.refresh()
     store.remove(store.add(ROW))
-    assert [row["judge"] for row in discs.rows(out)] == ["ana", "by hand"]
+    assert [row["judge"] for row in discs.rows(out)] == ["judge_1", "by hand"]
     out.unlink()
     store.refresh()
     store.add(ROW)

@@ -119,6 +119,8 @@ def _batch(
 
     take(fresh, "random", round(choosing.RANDOM[factor.kind] * count))
     rows, open_ = store.about(factor.key).values(), [pair for pair, _ in batch]
-    take(known.informative(factor, rows, open_, left_out, rng), "chosen", count)
+    best = known.informative(factor, rows, open_, left_out, rng)
+    with tqdm(best, "Choosing", count - len(batch), delay=2, leave=False, disable=None) as bar:
+        take(iter(bar), "chosen", count)
     take(fresh, "random", count)
     return [batch[i] for i in rng.permutation(len(batch))]

@@ -37,6 +37,10 @@ class Question(NamedTuple):
     right: int
     asked: str
 
+    @property
+    def pair(self) -> Pair:
+        return self.left, self.right
+
 
 @dataclasses.dataclass
 class Tab:
@@ -78,12 +82,8 @@ class Session:
     def __init__(
         self, store: AnswerStore, learning: Learning, factors: Factors, judge: str, seed: int | None
     ) -> None:
-        self.store, self.gallery, self.learning, self.factors = (
-            store,
-            store.gallery,
-            learning,
-            factors,
-        )
+        self.store, self.gallery = store, store.gallery
+        self.learning, self.factors = learning, factors
         self.lock = threading.RLock()  # Over the store, the factors, the tabs and the plans.
         self._judge = plain_name(judge)
         self._rng, self._planning_rng = np.random.default_rng(seed).spawn(2)
@@ -107,11 +107,7 @@ class Session:
                 tab.history[self.store.add(_row(question, given, tab.judge))] = question
                 del tab.queue[0]
                 self._replan(question.factor)
-            elif not any(
-                question and question.id == question_id
-                and self.store.rows.get(serial) == _row(question, given, tab.judge)
-                for serial, question in tab.history.items()
-            ):  # fmt: skip
+            elif not self._is_saved(tab, question_id, given):
                 raise UserError("This pair has been answered already. Reload the page to go on.")
             self._fill(tab, 1)  # The page asks for more once it shows this one.
             return self._state(tab)
@@ -202,13 +198,20 @@ class Session:
             "unusable": len(self.gallery.unusable),
         }
 
+    def _is_saved(self, tab: Tab, question_id: int, given: str) -> bool:
+        return any(
+            self.store.rows.get(serial) == _row(question, given, tab.judge)
+            for serial, question in tab.history.items()
+            if question and question.id == question_id
+        )
+
     def _question_of(self, row: StoredRow) -> Question | None:
         if row.relation == "exclude" or row.factors[0] not in self.factors.known:
             return None
         return Question(0, self.factors.known[row.factors[0]], row.a, row.b, row.asked)
 
     def _fill(self, tab: Tab, length: int) -> None:
-        tab.queue = [q for q in tab.queue if self._may_ask(tab.judge, q.factor, q[2:4], q.asked)]
+        tab.queue = [q for q in tab.queue if self._may_ask(tab.judge, q.factor, q.pair, q.asked)]
 
         def turns(factor: Factor) -> int:
             queued = sum(question.factor == factor for question in tab.queue)
@@ -235,7 +238,7 @@ class Session:
         pool = np.setdiff1d(self.learning.pool, self.store.absent())
         # In a small folder the last pairs may be held by a tab that has been closed.
         for tabs in (siblings, [tab]):
-            held = {frozenset(q[2:4]) for each in tabs for q in each.queue if q.factor == factor}
+            held = {frozenset(q.pair) for each in tabs for q in each.queue if q.factor == factor}
             offers = itertools.chain(
                 zip(sources.get(how, ()), itertools.repeat(how)),
                 zip(choosing.random_pairs(pool, self._rng), itertools.repeat("random")),
@@ -299,7 +302,7 @@ class Session:
         about = (row for row in self.store.rows.values() if factor.key in row.factors)
         skipped = [(row.a, row.b) for row in about if row.relation == "skip"]
         queued = (question for tab in self._tabs.values() for question in tab.queue)
-        return skipped[-_SKIPS:] + [(q.left, q.right) for q in queued if q.factor == factor]
+        return skipped[-_SKIPS:] + [q.pair for q in queued if q.factor == factor]
 
 
 def _row(question: Question, given: str, judge: str) -> StoredRow:

@@ -17,7 +17,7 @@ const KINDS = { left: "rank", right: "rank", equal: "rank", same: "share", diffe
 const SIDES = ["left", "right"];
 const BETWEEN_TESTS = 25; // Answers on a factor, after which its accuracy is taken again.
 
-// Kept through a reload. A link may name its judge, as in ?judge=ana.
+// Kept through a reload. A link may name its judge, as in ?judge=NAME.
 const tab = JSON.parse(sessionStorage.getItem(location.pathname)) ?? {
   tab: crypto.getRandomValues(new Uint32Array(2)).join("-"),
   judge: new URLSearchParams(location.search).get("judge") ?? "",
