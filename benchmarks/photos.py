@@ -6,10 +6,12 @@ python benchmarks/photos.py PHOTOS ranks --counts=300
 PHOTOS holds omi/ and pointing04/, each with images/ and labels.csv, and OMI's with ratings.csv.
 docs/probe.md describes them, and photos_protocol.py the splits and the simulated judge. Every
 figure is from a run on a folder that holds no unseen image, and is the median over the splits.
+With --quick the same codes are fitted with no run folder and no verdict, in a tenth of the time.
 """
 
 import argparse
 import csv
+import functools
 import os
 import shutil
 import subprocess
@@ -29,7 +31,10 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 
 import weak_disentangle as wd
-from weak_disentangle.methods.probe.evidence import GREATER, LESS, SAME
+from weak_disentangle.features import Extractor
+from weak_disentangle.methods.probe.basis import Basis, Design
+from weak_disentangle.methods.probe.evidence import GREATER, LESS, SAME, Evidence
+from weak_disentangle.methods.probe.fitting import fit
 
 RELATIONS = {GREATER: "greater", LESS: "less", SAME: "equal"}
 HEADER = ("a", "b", "relation", "factor")
@@ -69,6 +74,46 @@ def learn(
     return {name: codes[:, one["codes"]] for name, one in verdicts.items()}, verdicts
 
 
+def learn_quickly(
+    photos: Photos, images: np.ndarray, rows: Rows, unseen: np.ndarray, backbone: str
+) -> tuple[dict[str, np.ndarray], dict[str, dict]]:
+    """As `learn`, with no verdict."""
+    design = design_of(photos.folder, tuple(photos.names), tuple(images), backbone)
+    number = {name: i for i, name in enumerate(photos.names)}
+    answer = {word: each for each, word in RELATIONS.items()} | {"same": SAME}
+    evidence = {}
+    if rows[0] == HEADER:
+        table = np.array([(number[a], number[b], answer[word]) for a, b, word, _ in rows[1:]])
+        factors = np.array([row[3] for row in rows[1:]])
+        for factor in np.unique(factors).tolist():
+            own = table[factors == factor]
+            evidence[factor] = Evidence(own[:, :2], own[:, 2], bool((own[:, 2] != SAME).any()))
+    else:
+        names, *columns = zip(*rows, strict=True)
+        labelled, none = np.array([number[name] for name in names[1:]]), np.zeros((0, 2), int)
+        for factor, *values in columns:
+            known = {"labelled": labelled, "labels": np.array(values)}
+            evidence[factor] = Evidence(none, none[:, 0], True, **known)
+    return {
+        name: design.values[unseen] @ fit(design, e).weights for name, e in evidence.items()
+    }, {}
+
+
+@functools.cache
+def features_of(folder: Path, names: tuple[str, ...], backbone: str) -> tuple[np.ndarray, dict]:
+    extractor = Extractor.choose(backbone)
+    return extractor.of_files([str(folder / name) for name in names]), extractor.widths
+
+
+@functools.cache
+def design_of(
+    folder: Path, names: tuple[str, ...], images: tuple[int, ...], backbone: str
+) -> Design:
+    """Of every image, in a basis that is taken from `images` alone."""
+    values, widths = features_of(folder, names, backbone)
+    return Basis.fit(values, widths, np.array(images)).design(values)
+
+
 def comparisons(
     photos: Photos, factors: Sequence[str], images: np.ndarray, count: int, seed: int
 ) -> Rows:
@@ -84,41 +129,41 @@ def spread(values: Sequence[float]) -> str:
     return f"{np.median(values):.3f} ({min(values):.3f} to {max(values):.3f})"
 
 
-def rank_table(photos: Photos, groups: Sequence[Sequence[str]], count: int, splits: int) -> None:
-    """Spearman's correlation with the truth; and the verdict's accuracy, beside that on new
-    judgements of the unseen images.
-    """
+def rank_table(
+    photos: Photos, groups: Sequence[Sequence[str]], count: int, args: argparse.Namespace
+) -> None:
+    """Spearman's correlation with the truth, and how the verdict compares with new judgements."""
     factors = [factor for group in groups for factor in group]
     for backbone in BACKBONES:
-        correlations, claimed, real, covered = (np.zeros((splits, len(factors))) for _ in range(4))
-        for seed in range(splits):
+        correlations, checks = np.zeros((args.splits, len(factors))), []
+        for seed in range(args.splits):
             images, unseen = photos.split(seed)
             rows = comparisons(photos, factors, images, count, seed)
-            codes, verdicts = learn(photos, images, rows, unseen, backbone)
+            codes, verdicts = args.learn(photos, images, rows, unseen, backbone)
             rng = np.random.default_rng(seed)
             for k, factor in enumerate(factors):
-                code, score = codes[factor][:, 0], verdicts[factor]["accuracy"]
+                code = codes[factor][:, 0]
                 correlations[seed, k] = stats.spearmanr(code, photos.truth[factor][unseen])[0]
-                pairs = random_pairs(np.arange(len(unseen)), 5000, rng)
-                answers = photos.compare(factor, unseen[pairs], rng)
-                right = (code[pairs[:, 0]] > code[pairs[:, 1]]) == (answers == GREATER)
-                claimed[seed, k], real[seed, k] = score["value"], right[answers != SAME].mean()
-                covered[seed, k] = score["low"] <= real[seed, k] <= score["high"]
+                if verdicts:
+                    pairs = random_pairs(np.arange(len(unseen)), 5000, rng)
+                    answers = photos.compare(factor, unseen[pairs], rng)
+                    right = (code[pairs[:, 0]] > code[pairs[:, 1]]) == (answers == GREATER)
+                    real, score = right[answers != SAME].mean(), verdicts[factor]["accuracy"]
+                    checks.append((score["value"], real, score["low"] <= real <= score["high"]))
         for group in groups:
             chosen = [factors.index(factor) for factor in group]
             each = ", ".join(f"{factors[k]} {np.median(correlations[:, k]):.2f}" for k in chosen)
-            print(
-                f"{count:5} {backbone:13} {spread(correlations[:, chosen].mean(axis=1))}  {each}; "
-                f"verdict {claimed[:, chosen].mean():.3f}, unseen {real[:, chosen].mean():.3f}, "
-                f"within its interval {covered[:, chosen].sum():.0f} of {splits * len(group)}",
-                flush=True,
-            )
+            mean = spread(correlations[:, chosen].mean(axis=1))
+            print(f"{count:5} {backbone:13} {mean}  {each}", flush=True)
+        if checks:
+            claimed, real, covered = np.mean(checks, axis=0)
+            print(f"      verdict {claimed:.3f}, unseen {real:.3f}, in its interval {covered:.0%}")
 
 
 def ranks(args: argparse.Namespace) -> None:
     for count in args.counts:
-        rank_table(protocol.omi(args.photos / "omi"), [OMI, MORE_OMI], count, args.splits)
-        rank_table(protocol.pointing04(args.photos / "pointing04"), [POSE], count, args.splits)
+        rank_table(protocol.omi(args.photos / "omi"), [OMI, MORE_OMI], count, args)
+        rank_table(protocol.pointing04(args.photos / "pointing04"), [POSE], count, args)
 
 
 def others(args: argparse.Namespace) -> None:
@@ -126,7 +171,7 @@ def others(args: argparse.Namespace) -> None:
     if args.cars:
         sets.append(protocol.cars(SCRATCH / "cars", args.cars))
     for photos in sets:
-        rank_table(photos, [list(photos.truth)], 300, args.splits)
+        rank_table(photos, [list(photos.truth)], 300, args)
 
 
 def person(args: argparse.Namespace) -> None:
@@ -143,7 +188,7 @@ def person(args: argparse.Namespace) -> None:
                 alike = (who[images] == who[a]) == (rng.random() > 0.05)
                 b = rng.choice(images[alike & (images != a)])
                 rows.append((photos.names[a], photos.names[b], "same", "person"))
-            codes = learn(photos, images, rows, unseen, backbone)[0]["person"]
+            codes = args.learn(photos, images, rows, unseen, backbone)[0]["person"]
             areas.append(roc_auc_score(pdist(who[unseen, None]) == 0, -pdist(codes)))
             widths.append(codes.shape[1])
         print(f"  300 {backbone:13} AUC {spread(areas)}, codes {widths}", flush=True)
@@ -156,7 +201,9 @@ def labels(args: argparse.Namespace) -> None:
         for seed in range(args.splits):
             images, unseen = photos.split(seed)
             rows = [(photos.names[i], *(photos.truth[f][i] for f in factors)) for i in images]
-            codes, _ = learn(photos, images, [("image", *factors), *rows], unseen, BACKBONES[0])
+            codes, _ = args.learn(
+                photos, images, [("image", *factors), *rows], unseen, BACKBONES[0]
+            )
             each = [stats.spearmanr(codes[f][:, 0], photos.truth[f][unseen])[0] for f in factors]
             found.append(np.mean(each))
         print(f"{len(images):5} labels of {', '.join(factors)}: {spread(found)}", flush=True)
@@ -229,6 +276,9 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--rows", type=numbers, default=[25_000, 100_000], help="for `scale`")
     parser.add_argument("--cars", type=Path, help="Cars3D, for `others`")
+    parser.add_argument(
+        "--quick", dest="learn", action="store_const", const=learn_quickly, default=learn
+    )
     args = parser.parse_args()
     for part in args.parts or parts:
         print(f"== {part}", flush=True)
