@@ -1,6 +1,8 @@
 """`export`: each encoder, and each primitive, gives under onnxruntime what it gives in JAX."""
 
 import json
+import runpy
+import tarfile
 
 import flax.linen as nn
 import jax
@@ -99,22 +101,27 @@ def run(path, **inputs):
     return onnxruntime.InferenceSession(path).run(None, inputs)
 
 
-@pytest.mark.parametrize(
-    ("config", "fields"),
-    [
-        (tiny.CONFIG, {}),
-        pytest.param(tiny.CONFIG, {"method": "guided"}, marks=pytest.mark.slow),
-        pytest.param("change:factor=3", {"method": "ada_gvae"}, marks=pytest.mark.slow),
-        pytest.param("change:factor=all", {"method": "direct"}, marks=pytest.mark.slow),
-        pytest.param("change:factor=all,preset=laptop", {"image_size": 32}, marks=pytest.mark.slow),
-        pytest.param("joint_matching", {}, marks=pytest.mark.slow),
-    ],
-)
-def test_a_network_gives_the_codes_of_encode(tmp_path, config, fields):
-    model = tiny.train(tmp_path / "run", config, **fields).model()
-    done = model.export(tmp_path / "encoder.onnx")
+def assert_exports(model, out):
+    done = model.export(out)
     images = RNG.random((5, *done.inputs["images"]), np.float32)
     np.testing.assert_allclose(run(done.out, images=images)[0], model.encode(images), atol=1e-4)
+
+
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("guided_csv", "joint")]
+
+
+@pytest.mark.parametrize("name", ["gan", "vae", "plugin", *SLOW])
+def test_a_released_run_gives_the_codes_of_encode(tmp_path, name):
+    with tarfile.open(tiny.ROOT / "tests/release/format1.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    runpy.run_path(str(tmp_path / "examples/own_method.py"))
+    assert_exports(wd.load(tmp_path / "runs" / name).model(), tmp_path / "encoder.onnx")
+
+
+@pytest.mark.slow
+def test_a_direct_run_gives_the_codes_of_encode(tmp_path):
+    trained = tiny.train(tmp_path / "run", "change:factor=3", method="direct")
+    assert_exports(trained.model(), tmp_path / "encoder.onnx")
 
 
 @pytest.fixture(scope="module")
