@@ -68,6 +68,7 @@ def judge(address: str, sizes: np.ndarray, answers: int) -> dict[str, list[float
         page.goto(address)
         page.wait_for_selector(".frame img")
         page.evaluate(TIMER)
+        time.sleep(4)  # Chromium is still starting up.
         for _ in range(answers):
             time.sleep(0.5)
             sources, tally = page.evaluate(
@@ -97,15 +98,15 @@ def measure(folder: Path, sizes: np.ndarray, source: str, answers: int) -> None:
         median, high = np.percentile(times, [50, 95])
         print(f"  {len(times)} keys {phase}: median {median:.0f} ms, 95th percentile {high:.0f} ms")
     chosen = out.read_text().count(",chosen,")
-    print(f"  The model chose {chosen} pairs. Peak memory: {used.peak / 2**30:.2f} GiB.")
+    print(
+        f"  The model chose {chosen} pairs. Peak memory: {used.peak / 2**30:.2f} GiB.", flush=True
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=10_000)
-    parser.add_argument(
-        "--answers", type=int, default=160, help="and half as many for the backbone"
-    )
+    parser.add_argument("--answers", type=int, default=80, help="and half as many for the backbone")
     parser.add_argument("--backbone", default="dinov2-small")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -7,6 +7,7 @@ import logging
 import os
 import secrets
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import Iterator, Sequence
@@ -94,6 +95,9 @@ def judge_images(
         session = Session(store, learning, Factors(store, rank, share), judge or _login(), seed)
         store.create()
         running.enter_context(threadpool_limits(1, "blas"))  # The browser needs a core too.
+        # A request waits this long for the model's threads at each of its system calls.
+        running.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(0.0005)
         running.enter_context(session.working())
         key = secrets.token_hex(16)
         running.enter_context(_serving(create_app(session, key, host), listener))
