@@ -230,7 +230,7 @@ def timed_run(what: str, data: Path, *flags: str) -> None:
     environment["WEAK_DISENTANGLE_CACHE"] = str(data.parent / ".cache")
     with usage.measured() as used:
         subprocess.run(command, env=environment, check=True)
-    print(f"{what}: {used.wall:.1f} s, {used.peak / 2**30:.2f} GiB", flush=True)
+    print(f"{what}: {used.wall:.1f} s, {used.cpu:.1f} s of CPU, {used.peak / 2**30:.2f} GiB")
 
 
 def speed(args: argparse.Namespace) -> None:

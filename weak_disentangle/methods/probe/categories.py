@@ -10,8 +10,8 @@ import operator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, special, stats
-from scipy.spatial.distance import pdist
+import scipy  # Its submodules load on first use, and scipy.stats takes a second.
+from scipy import linalg, special
 
 from weak_disentangle.methods.probe.basis import Design, chunks
 from weak_disentangle.methods.probe.evidence import DIFFERENT, SAME, Evidence
@@ -99,8 +99,8 @@ def labels_are_names(design: Design, evidence: Evidence) -> bool:
         return False
     codes = design.values[evidence.labelled] @ fit.weights
     centres = [codes[classes == number].mean(axis=0) for number in range(len(numbers))]
-    gaps = pdist(np.arange(len(numbers))[:, None])
-    return bool(stats.spearmanr(pdist(centres), gaps).statistic < 0.3)
+    apart, gaps = map(scipy.spatial.distance.pdist, (centres, np.arange(len(numbers))[:, None]))
+    return bool(scipy.stats.spearmanr(apart, gaps).statistic < 0.3)
 
 
 def distances(codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -111,9 +111,9 @@ def closer(distance: np.ndarray, same: np.ndarray) -> np.ndarray:
     """(n, ...) for each pair, the share of those with the other answer that it lies rightly to:
     below if it is `same`, and above if not. On either side the mean is the area under the ROC.
     """
-    below = stats.rankdata(distance, axis=0)
+    below = scipy.stats.rankdata(distance, axis=0)
     for side in (same, ~same):
-        below[side] -= stats.rankdata(distance[side], axis=0)
+        below[side] -= scipy.stats.rankdata(distance[side], axis=0)
     below[same] = 1 - below[same] / np.count_nonzero(~same)
     below[~same] /= np.count_nonzero(same)
     return below
@@ -246,7 +246,7 @@ def _calibrated(trial: _Trial, same: np.ndarray) -> Choice:
         p = LAPSE + (1 - 2 * LAPSE) * choice(point).same(trial.distances)
         return -np.log(p[same]).mean() - np.log(1 - p[~same]).mean()
 
-    return choice(optimize.minimize(loss, [1.0, 3.0], bounds=[(0, 5), (0, 20)]).x)
+    return choice(scipy.optimize.minimize(loss, [1.0, 3.0], bounds=[(0, 5), (0, 20)]).x)
 
 
 def _label_doubt(evidence: Evidence, paired: Evidence, doubt: np.ndarray) -> np.ndarray:

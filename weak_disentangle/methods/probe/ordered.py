@@ -10,7 +10,8 @@ import dataclasses
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special, stats
+import scipy  # Its submodules load on first use, and scipy.stats takes a second.
+from scipy import linalg, special
 
 from weak_disentangle.methods.probe.basis import Design, chunks
 from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
@@ -133,7 +134,7 @@ def _standard_ranks(labels: np.ndarray) -> np.ndarray:
     """Ranks, so that a skewed unit or a misplaced decimal point does no harm."""
     if len(np.unique(labels)) < 2:
         return np.zeros(len(labels))
-    return SPREAD * stats.zscore(stats.rankdata(labels))
+    return SPREAD * scipy.stats.zscore(scipy.stats.rankdata(labels))
 
 
 def _answer_terms(
@@ -170,7 +171,10 @@ def _lapse_rates(doubt: np.ndarray, judges: np.ndarray) -> np.ndarray:
 
 
 def _label_doubt(labels: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    surprise = stats.norm.logpdf(labels, 0, SPREAD) - stats.norm.logpdf(labels, mean, variance**0.5)
+    # The log of the odds that a label is any at random, and not the one predicted.
+    surprise = (
+        (labels - mean) ** 2 / variance - (labels / SPREAD) ** 2 + np.log(variance / SPREAD**2)
+    ) / 2
     return special.expit(special.logit(WRONG_LABELS) + surprise)
 
 
