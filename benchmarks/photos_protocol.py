@@ -80,7 +80,9 @@ def crops(folder: Path, count: int = 400) -> Photos:
         lit = piece * exposure * (1 + light * np.linspace(-1, 1, 224)[:, None])
         image = Image.fromarray(lit.clip(0, 255).astype(np.uint8))
         images.append(
-            ImageEnhance.Color(image).enhance(saturation).filter(ImageFilter.GaussianBlur(blur))
+            ImageEnhance.Color(image)
+            .enhance(saturation)
+            .filter(ImageFilter.GaussianBlur(float(blur)))
         )
     return Photos(folder, _write(folder, images), truth, np.arange(count), {})
 
