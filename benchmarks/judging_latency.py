@@ -3,9 +3,9 @@
 python benchmarks/judging_latency.py
 
 Headless Chromium answers twice a second about made-up 640x480 JPEG files, on the same machine as
-the server. The file starts with 1,000 answers, so that the model is refitting all the time. First
-each image has 7,680 features from a file, as many as DINOv2-small gives, so that all are soon read.
-Then the backbone itself is at work throughout.
+the server. The file starts with 1,000 answers about 600 images, so that a model is soon there and
+then refits all the time. First each image has 7,680 features from a file. Then the backbone itself
+is at work throughout.
 """
 
 import argparse
@@ -52,7 +52,7 @@ def write(folder: Path, count: int, rng: np.random.Generator) -> np.ndarray:
     np.savez(folder / "features.npz", names=names, features=features)
     rows = (
         (f"images/{a}.jpg", f"images/{b}.jpg", "greater" if sizes[a] > sizes[b] else "less", "size")
-        for a, b in rng.permutation(count)[:2000].reshape(-1, 2)
+        for a, b in (rng.choice(min(count, 600), 2, replace=False) for _ in range(1000))
     )
     files.write_csv(folder / "pairs.csv", ("a", "b", "relation", "factor"), rows)
     return sizes
@@ -106,14 +106,15 @@ def measure(folder: Path, sizes: np.ndarray, source: str, answers: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=10_000)
-    parser.add_argument("--answers", type=int, default=80, help="and half as many for the backbone")
-    parser.add_argument("--backbone", default="dinov2-small")
+    parser.add_argument("--answers", type=int, default=160, help="a quarter for the backbone")
+    parser.add_argument("--backbone", default="dinov2-small", help="empty: leave that part out")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         sizes = write(folder, args.images, np.random.default_rng(0))
         measure(folder, sizes, f"--features={folder / 'features.npz'}", args.answers)
-        measure(folder, sizes, f"--backbone={args.backbone}", args.answers // 2)
+        if args.backbone:
+            measure(folder, sizes, f"--backbone={args.backbone}", args.answers // 4)
 
 
 if __name__ == "__main__":

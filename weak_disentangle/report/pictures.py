@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from etils import epath
-from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 ROWS, COLUMNS = 3, 12
@@ -58,6 +57,8 @@ def mosaic(images: np.ndarray) -> np.ndarray:
 
 
 def font(size: int) -> ImageFont.FreeTypeFont:
+    from matplotlib import font_manager  # Slow to import.
+
     return ImageFont.truetype(font_manager.findfont("DejaVu Sans"), size)
 
 

@@ -11,7 +11,7 @@ from etils import epath
 
 from weak_disentangle.engine.loop import Trainee
 from weak_disentangle.engine.members import Member
-from weak_disentangle.run import reporting, scoring
+from weak_disentangle.run import concluding, scoring
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model
 from weak_disentangle.run.results import Result
@@ -78,7 +78,7 @@ def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
     curves.save()
 
     if finished:
-        scores |= reporting.conclude(model, dataset, job.inputs, scores, folder)
+        scores |= concluding.conclude(model, dataset, job.inputs, scores, folder)
     checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
     status = "finished" if finished else "running"
     return {"status": status, "step": step, **course, **scores, "guarantees": checks}

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from tqdm.auto import tqdm
 
@@ -15,7 +16,7 @@ from weak_disentangle.methods.hooks import Inputs, hooks_of
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.report import notebook
 from weak_disentangle.report.records import MemberRecord, RunScores
-from weak_disentangle.run import reporting, results, scoring, selecting
+from weak_disentangle.run import results, scoring, selecting
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.hooks import content_of
 from weak_disentangle.run.identity import warn_of_changed_plugins
@@ -27,6 +28,9 @@ from weak_disentangle.scores.selection import Selection
 from weak_disentangle.scores.truth import Part
 from weak_disentangle.settings.fields import Fields, resolve
 from weak_disentangle.theory.supervision import parse_sets
+
+if TYPE_CHECKING:
+    from weak_disentangle.run.reporting import Report
 
 
 class Run:
@@ -169,7 +173,7 @@ class Run:
         """
         return selecting.select(self.folder, self._started(), self.dataset, samples, seed)
 
-    def report(self, member: str | None = None) -> reporting.Report:
+    def report(self, member: str | None = None) -> "Report":
         """Writes report.html, one page that opens offline, and its figures.
 
         Args:
@@ -178,7 +182,9 @@ class Run:
         Returns:
           The page's `path`, its `headline`, the `member` shown, and the `figures` beside it.
         """
-        return reporting.report(self, member)
+        from weak_disentangle.run.reporting import report  # Matplotlib is slow to import.
+
+        return report(self, member)
 
     def _started(self) -> list[Model]:
         if not (models := self.models):

@@ -6,7 +6,7 @@ from weak_disentangle import files
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.base import Solution
-from weak_disentangle.run import reporting, results
+from weak_disentangle.run import concluding, results
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.job import Job
 from weak_disentangle.run.model import Model
@@ -54,5 +54,5 @@ def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> Non
     result |= {"status": "finished", "step": STEP, "complete": True, "sets": [], "guarantees": None}
     result |= {"owners": list(member.task.owners), **solution.scores}
     model = Model(member, job.data_record, place, "finished", (STEP, solution.state))
-    result |= reporting.conclude(model, dataset, job.inputs, result, place)
+    result |= concluding.conclude(model, dataset, job.inputs, result, place)
     files.write_json(place / "result.json", result)
