@@ -15,7 +15,7 @@ import weak_disentangle as wd
 from tests.report import synthetic
 from weak_disentangle.cli.main import main
 from weak_disentangle.report import pictures
-from weak_disentangle.run import reporting
+from weak_disentangle.run import concluding
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_edits_take_each_factor_from_another_real_image(tmp_path, data, monkeypa
     run, sheets, folder = wd.load(tmp_path), {}, tmp_path / "members" / member.id
     monkeypatch.setattr(wd.Model, "apply", apply)
     monkeypatch.setattr(pictures, "sheet", lambda blocks: sheets.update(blocks) or b"")
-    reporting.conclude(run.model(), run.dataset, {}, {}, folder)
+    concluding.conclude(run.model(), run.dataset, {}, {}, folder)
     assert (folder / "edits.png").exists()
     other, *edited = sheets["with the b of the image on the left"][0]
     for image, real in zip(edited, sheets["real"][0, 1:], strict=True):
