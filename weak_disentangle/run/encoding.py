@@ -24,6 +24,8 @@ def write_codes(
 ) -> int:
     """Writes the CSV, and returns how many images it has."""
     out = os.path.expanduser(out)
+    if os.path.isfile(out) and not out.lower().endswith(".csv"):
+        raise UserError(f"{out} exists and is not a CSV file. Name one, as codes.csv.")
     files.check_output(out, "encode", overwrite)
     functions, header = ["classify" if discrete else "encode"], ["image", *model.code_names]
     if uncertainty:
