@@ -91,7 +91,7 @@ def _close_up(x: jax.Array, centre: jax.Array) -> jax.Array:
     fixed, samples = jax.lax.stop_gradient(centre), min(_CLOSE, x.shape[1] // 2)
     close = crop(x, fixed, WINDOW, samples)
     if x.shape[-1] > 1:  # One more channel shows the object's outline, whatever its colour.
-        size = jnp.sqrt(sum(jnp.square(close[:, :, c, None]) for c in range(x.shape[-1])))
+        size = jnp.sqrt(sum(jnp.square(close[:, :, c, None]) for c in range(x.shape[-1])) + 1e-12)
         outline = 3 * size / (size.max(axis=(1, 3), keepdims=True) + 0.1)
         close = jnp.concatenate([close, outline], axis=2)
     down, across = (centre - fixed).T[..., None, None, None] * (samples / WINDOW)  # Both are 0.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from weak_disentangle.methods import guidance
+from weak_disentangle.methods import guidance, vae
 from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.direct import losses
 from weak_disentangle.methods.direct.codebook import REMEMBERED_PAIRS, Codebook, Memory
@@ -188,7 +188,7 @@ class Direct:
         (painted, centre), _ = state.decoder.forward(self.decoder, params, noisy)
         terms = {"reconstruction": losses.clipped_error(painted, x)}
         if residual.shape[1]:
-            terms["kl"] = losses.kl_from_prior(residual, reading.log_variance)
+            terms["kl"] = vae.kl_from_prior(vae.Gaussian(residual, reading.log_variance))
         return terms, jnp.square(centre - jax.lax.stop_gradient(reading.centre)).mean()
 
     def _first_of(self, sides: Reading, shared: jax.Array | None) -> Reading:

@@ -49,7 +49,3 @@ def clipped_error(painted: jax.Array, x: jax.Array) -> jax.Array:
     """
     clipped = painted + jax.lax.stop_gradient(jnp.clip(painted, 0, 1) - painted)
     return jnp.square(clipped - x).mean()
-
-
-def kl_from_prior(mean: jax.Array, log_variance: jax.Array) -> jax.Array:
-    return 0.5 * (jnp.square(mean) + jnp.exp(log_variance) - log_variance - 1).sum(-1).mean()

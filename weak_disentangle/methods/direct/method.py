@@ -8,8 +8,7 @@ import typing
 import numpy as np
 
 from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.errors import UserError
-from weak_disentangle.methods import guidance
+from weak_disentangle.methods import gan, guidance, guided
 from weak_disentangle.methods.base import Config, Task
 from weak_disentangle.methods.direct.learner import Direct, Settled
 from weak_disentangle.methods.hooks import HookedMethod, Inputs
@@ -64,10 +63,8 @@ def own_scores(model: DirectModel, dataset: Dataset, inputs: Inputs) -> dict[str
 
 
 def _check(task: Task, config: Config) -> None:
-    if task.image_shape[0] == 1:
-        raise UserError("The method direct reads pixels, not features. With those, use `probe`.")
-    if task.kinds == ("none",):
-        raise UserError("The method direct learns from pairs or labels, and has none.")
+    gan.needs_pixels(task, config)
+    guided.needs_supervision(task, config)
 
 
 METHOD = HookedMethod(
