@@ -5,12 +5,12 @@ No factor label is compared with a code. Where images were held out, only their 
 """
 
 import argparse
-from typing import cast
+from typing import cast, get_args
 
 from weak_disentangle import files
 from weak_disentangle.cli import options, tables
 from weak_disentangle.cli.score import add_protocol
-from weak_disentangle.scores.selection import Merit, Selection
+from weak_disentangle.scores.selection import MeritName, Selection
 
 _SOURCES = {
     "fresh": "drawn afresh",
@@ -38,7 +38,7 @@ def _show(selection: Selection) -> None:
     best = models[0]
     counts = [f"{pairs[kind]:,} {kind}" for kind in ("share", "change", "rank") if pairs[kind]]
     out.print(f"Ranked on {' and '.join(counts)} pairs {_SOURCES[str(pairs['source'])]}.\n")
-    parts = [x for x in Merit.__annotations__ if cast(dict, best)[x]["value"] is not None]
+    parts = [x for x in get_args(MeritName) if cast(dict, best)[x]["value"] is not None]
     out.print(tables.member_table(models, parts))
     highs = [model["score"]["high"] for model in models[1:]]
     close = sum(high is not None and high >= (best["score"]["low"] or 0) for high in highs)

@@ -109,7 +109,7 @@ def _batch(
     images = np.setdiff1d(known.images, left_out)
     spent = {row.pair for row in store.rows.values() if factor.key in row.factors}
     fresh = (pair for pair in choosing.random_pairs(images, rng) if frozenset(pair) not in spent)
-    batch = []
+    batch: list[tuple[Pair, str]] = []
 
     def take(offers: Iterator[Pair], asked: str, total: int) -> None:
         while len(batch) < total and (pair := next(offers, None)):

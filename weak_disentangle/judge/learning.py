@@ -86,7 +86,7 @@ class Learning:
         self, gallery: Gallery, backbone: str | None, features: str | os.PathLike[str] | None
     ) -> None:
         self.gallery, self._backbone = gallery, backbone
-        self._features = features and os.fspath(features)
+        self._features = os.fspath(features) if features else None
         self._order = np.random.default_rng(0).permutation(len(gallery))  # Cached, next time.
         self.known: Known | None = None
         self.pool = self._order[:FIRST_STAGE]

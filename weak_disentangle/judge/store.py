@@ -197,6 +197,7 @@ class AnswerStore:
         }
         keys, rows = list(map(fold, names)), dict[int, StoredRow]()
         for kind, pairs in lists.items():
+            assert pairs.lines is not None
             for i, (line, ends) in enumerate(zip(pairs.lines, pairs.rows, strict=True)):
                 if excused.isdisjoint(ends):
                     absent = (paths[end] for end in ends if paths[end] in finder.missing)
@@ -204,7 +205,9 @@ class AnswerStore:
                 a, b = (numbers[end] for end in ends)
                 if a is None or b is None:
                     continue
-                relation = _ORDERS[pairs.order[i]] if kind == "rank" else kind
+                relation = (
+                    _ORDERS[pairs.order[i]] if kind == "rank" and pairs.order is not None else kind
+                )
                 earlier = rows[line].factors if line in rows else ()
                 factors = (*earlier, *itertools.compress(keys, pairs.factors[i]))
                 more = {name: tidy(cells[line]) for name, cells in notes.items()}
@@ -237,8 +240,8 @@ class AnswerStore:
 
     def _line(self, cells: Sequence[object]) -> str:
         text = io.StringIO()
-        quoting = csv.QUOTE_ALL if self._separator == " " else csv.QUOTE_MINIMAL
-        csv.writer(text, delimiter=self._separator, quoting=quoting).writerow(cells)
+        dialect = "unix" if self._separator == " " else "excel"  # The first quotes every cell.
+        csv.writer(text, dialect, delimiter=self._separator, lineterminator="\r\n").writerow(cells)
         return text.getvalue().removesuffix("\r\n") + self._ending
 
     def _edited(self, line: str, changes: Mapping[str, str]) -> str:

@@ -6,7 +6,7 @@ over a batch of any size. Whatever depends on the weights alone is computed here
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import jax
 import numpy as np
@@ -71,18 +71,20 @@ class Graph:
         return self.call(traced, values)
 
     def call(self, function: core.ClosedJaxpr | core.Jaxpr, values: Sequence[Value]) -> list[Value]:
-        jaxpr, constants = getattr(function, "jaxpr", function), getattr(function, "consts", ())
+        jaxpr = cast(core.Jaxpr, getattr(function, "jaxpr", function))
+        constants = getattr(function, "consts", ())
         known: dict[core.Var, Value] = dict(zip(jaxpr.invars, values, strict=True))
         known.update(zip(jaxpr.constvars, constants, strict=True))
 
         def read(atom: core.Var | core.Literal) -> Value:
-            is_literal = isinstance(atom, core.Literal)
-            return np.asarray(atom.val, atom.aval.dtype) if is_literal else known[atom]
+            if isinstance(atom, core.Literal):
+                return np.asarray(atom.val, type_of(atom).dtype)
+            return known[atom]
 
         for equation in _needed(jaxpr):
             outputs = self._apply(equation, list(map(read, equation.invars)))
             for variable, output in zip(equation.outvars, outputs, strict=True):
-                shape, dtype = variable.aval.shape, variable.aval.dtype
+                shape, dtype = type_of(variable).shape, type_of(variable).dtype
                 known[variable] = (
                     Tensor(output, shape, dtype) if isinstance(output, str) else output
                 )
@@ -97,7 +99,7 @@ class Graph:
         if name not in self._rules:
             raise unsupported(f"the JAX operation `{name}`")
         outputs = self._rules[name](self, equation, *values)
-        return outputs if isinstance(outputs, list) else [outputs]
+        return outputs if isinstance(outputs, list) else [cast(Operand, outputs)]
 
     def _name(self, operand: Operand) -> str:
         if isinstance(operand, str | Tensor):
@@ -145,7 +147,7 @@ def convert(
 
     def of_one(*values: jax.Array) -> list[jax.Array]:
         batches = [value[None] for value in values[len(leaves) :]]
-        results = function(structure.unflatten(values[: len(leaves)]), *batches)
+        results = function(jax.tree.unflatten(structure, values[: len(leaves)]), *batches)
         return [result[0].astype(np.float32) for result in results]
 
     graph = Graph(rules)
@@ -170,6 +172,10 @@ def convert(
 
 def _described(name: str, shape: Sequence[int | str]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+
+
+def type_of(atom: core.Var | core.Literal) -> jax.core.ShapedArray:
+    return cast(jax.core.ShapedArray, atom.aval)
 
 
 def _needed(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:

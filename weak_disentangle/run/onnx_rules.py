@@ -19,6 +19,7 @@ from weak_disentangle.run.onnx_graph import (
     Value,
     carried,
     evaluate,
+    type_of,
     unsupported,
 )
 
@@ -58,7 +59,7 @@ def _ints(values: Sequence[int] | np.ndarray | int) -> np.ndarray:
 
 
 def _shape(equation: JaxprEqn) -> tuple[int, ...]:
-    return equation.outvars[0].aval.shape
+    return type_of(equation.outvars[0]).shape
 
 
 def _reshaped(graph: Graph, x: Operand, shape: Sequence[int]) -> Operand:
@@ -211,7 +212,7 @@ def _pooling(graph: Graph, equation: JaxprEqn, x: Value) -> list[Value]:
     def pooled(x: jax.Array) -> jax.Array:
         padded = lax.pad(x, np.array(neutral, x.dtype), margins)
         starts = np.array(list(np.ndindex(given["window_dimensions"]))) * given["window_dilation"]
-        slices = (lax.slice(padded, start, start + span, strides) for start in starts)
+        slices = (lax.slice(padded, start, start + span, list(strides)) for start in starts)
         return functools.reduce(combine, slices)
 
     return graph.inline(pooled, x)
@@ -320,7 +321,7 @@ def _scan(graph: Graph, equation: JaxprEqn, *values: Value) -> list[Value]:
     # What is scanned over has one axis more outside the body than inside it.
     scanned = [len(v.shape) > inner.ndim for v, inner in zip(values, body.in_avals, strict=True)]
     carries = sum(
-        o.aval.ndim == i.ndim for o, i in zip(equation.outvars, body.out_avals, strict=True)
+        type_of(o).ndim == i.ndim for o, i in zip(equation.outvars, body.out_avals, strict=True)
     )
     first = scanned.count(False)
     fixed, carry, sequences = (

@@ -171,4 +171,4 @@ def _params(networks: dict[str, Network]) -> dict[str, Any]:
 
 
 def _log_prior(z: jax.Array, centre: jax.Array, spread: jax.Array) -> jax.Array:
-    return banana.log_density(centre + spread * z) + jnp.log(spread).sum()
+    return jnp.log(spread).sum() + banana.log_density(centre + spread * z)
