@@ -21,8 +21,10 @@ class WindowDecoder(nn.Module):
     width: int = 1
 
     @nn.compact
-    def __call__(self, description: ImageDescription) -> tuple[jax.Array, jax.Array]:
-        features = _features(description)
+    def __call__(
+        self, codes: jax.Array, details: jax.Array, residual: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        features = _features(ImageDescription(codes, details, residual))
         n, (size, _, channels) = len(features), self.image_shape
         centre = 0.5 + Linear(2, gain=0.1)(nn.silu(Linear(64)(features)))
         h = Linear(256 * self.width)(features)

@@ -81,8 +81,8 @@ class Codebook(NamedTuple):
         codes, details = jnp.zeros_like(z), []
         for k in range(self.details.shape[1]):
             columns = np.flatnonzero(owners == k)
-            distance = sum(jnp.abs(z[:, i, None] - keys[:, i]) for i in columns)
-            nearest = distance == jnp.min(distance, axis=1, keepdims=True)
+            distance = jnp.abs(z.T[columns, :, None] - keys.T[columns, None]).sum(axis=0)
+            nearest = distance == distance.min(axis=1, keepdims=True)
             weights = nearest / nearest.sum(axis=1, keepdims=True)
             codes = codes.at[:, columns].set(weights @ self.codes[:, columns])
             details.append(weights @ self.details[:, k])

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from weak_disentangle.data.groups import Array
 from weak_disentangle.methods import guidance, vae
 from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.direct import losses
@@ -19,7 +20,7 @@ from weak_disentangle.networks.direct import ImageDescription, Reader, Reading
 from weak_disentangle.supervision.sampler import Batch
 
 _HIDDEN = 256
-_JITTER = ImageDescription(0.02, 0.05, 0.0)  # So that the decoder does not rely on faint traces.
+_CODE_JITTER, _DETAIL_JITTER = 0.02, 0.05  # So that the decoder does not rely on faint traces.
 
 
 class Coverage(NamedTuple):
@@ -39,7 +40,8 @@ class Coverage(NamedTuple):
 
     def isolated(self, nuisance: bool) -> jax.Array:
         """(K,) bool: the shared sets intersect in this factor alone, so its details are its own."""
-        others = ~np.eye(*self.apart.shape, dtype=bool)
+        factors = len(self.apart)
+        others = np.arange(factors)[:, None] != np.arange(factors + 1)
         others[:, -1] = nuisance
         return self.apart.any(axis=1) & (self.apart | ~others).all(axis=1)
 
@@ -111,7 +113,7 @@ class Direct:
         factors, x = self.task.factors, jnp.zeros((1, *self.task.image_shape))
         encoder = Network.create(self.encoder, first, x)
         shapes = jax.eval_shape(lambda: encoder.apply(self.encoder, x).description)
-        decoder = Network.create(self.decoder, second, jax.tree.map(jnp.zeros_like, shapes))
+        decoder = Network.create(self.decoder, second, *map(jnp.zeros_like, shapes))
         pairs = len(self.task.kinds) * self.remembered
         memory = Memory.empty(pairs, len(self.owners), factors, self.config.direct.details)
         coverage = Coverage(jnp.zeros((factors, factors + 1), bool), jnp.zeros(factors, bool))
@@ -149,7 +151,7 @@ class Direct:
         seen = _by_kind(reading, real)
         own, misplacement = self._decoding(params[1], state, real, seen, key)
         if "match" in real:
-            pairs, shared = seen["match"].description, real["match"].mask[:, :-1]
+            pairs, shared = seen["match"].description, jnp.asarray(real["match"].mask)[:, :-1]
             own["which"] = losses.which_changed(pairs.codes, shared[:, self.owners])
             own["detail"] = losses.detail_loss(pairs.details, shared).sum()
         total += sum(getattr(weights, name) * term for name, term in own.items())
@@ -177,31 +179,30 @@ class Direct:
         # Where supervision settles what a code means, reconstruction would only make it leak.
         settled = (self._isolated(state) | state.coverage.ordered)[self.owners]
         codes = jnp.where(settled, jax.lax.stop_gradient(codes), codes)
-        deviations = _JITTER._replace(residual=jnp.exp(reading.log_variance / 2))
         noise = optax.tree.random_like(key, reading.description)
-        noisy = jax.tree.map(
-            lambda mean, deviation, normal: mean + deviation * normal,
-            ImageDescription(codes, details, residual),
-            deviations,
-            noise,
+        noisy = (
+            codes + _CODE_JITTER * noise.codes,
+            details + _DETAIL_JITTER * noise.details,
+            residual + jnp.exp(reading.log_variance / 2) * noise.residual,
         )
-        (painted, centre), _ = state.decoder.forward(self.decoder, params, noisy)
+        (painted, centre), _ = state.decoder.forward(self.decoder, params, *noisy)
         terms = {"reconstruction": losses.clipped_error(painted, x)}
         if residual.shape[1]:
             terms["kl"] = vae.kl_from_prior(vae.Gaussian(residual, reading.log_variance))
         return terms, jnp.square(centre - jax.lax.stop_gradient(reading.centre)).mean()
 
-    def _first_of(self, sides: Reading, shared: jax.Array | None) -> Reading:
-        """The first image's reading, but with the partner's for all that is `shared` (B, K + 1).
+    def _first_of(self, sides: Reading, mask: "Array | None") -> Reading:
+        """The first image's reading, but with the partner's for all that `mask` (B, K + 1) shares.
 
         The decoder is so trained on just what an edit gives it: parts of different images.
         """
-        if shared is None:
+        if mask is None:
             return jax.tree.map(lambda x: x[0], sides)
+        shared = jnp.asarray(mask)
         nuisance = shared[:, -1:]
         borrowed = ImageDescription(shared[:, self.owners], shared[:, :-1, None], nuisance)
-        masks = Reading(borrowed, nuisance, False)
-        return jax.tree.map(lambda mask, x: jnp.where(mask, x[1], x[0]), masks, sides)
+        masks = Reading(borrowed, nuisance, centre=jnp.array(False))
+        return jax.tree.map(lambda borrow, x: jnp.where(borrow, x[1], x[0]), masks, sides)
 
     def _isolated(self, state: DirectState) -> jax.Array:
         return state.coverage.isolated(self.task.nuisance_latents > 0)
@@ -223,7 +224,7 @@ class Direct:
     def generate(self, model: Settled, z: jax.Array) -> jax.Array:
         named, residual = jnp.split(z, [len(self.owners)], axis=1)
         codes, details = model.codebook.look_up(named, self._keys(model), self.owners)
-        painted, _ = model.decoder.apply(self.decoder, ImageDescription(codes, details, residual))
+        painted, _ = model.decoder.apply(self.decoder, codes, details, residual)
         return jnp.clip(painted, 0, 1)
 
     def _describe(self, model: Settled, x: jax.Array) -> ImageDescription:
