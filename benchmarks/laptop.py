@@ -26,7 +26,7 @@ from weak_disentangle.methods.direct.method import decibels
 
 HELD_OUT = {"held_out": 0.2}
 ADA = {"method": "ada_gvae", "model.codes": 10}
-ADA_BETAS, ADA_STEPS = (1, 4, 16), 1200  # About as long as `direct` takes on Cars3D.
+ADA_BETAS = (1, 4, 16)
 UNSEEN_PEOPLE = ("13", "14", "15")
 
 
@@ -96,8 +96,8 @@ class Bench:
 
     def ada_gvae(self) -> None:
         """β is chosen by MIG, on another seed and a quarter of the steps."""
-        fields = ADA | {"data": self.args.cars3d, "steps": ADA_STEPS}
-        trial = fields | {"steps": ADA_STEPS // 4, "seed": 10}
+        fields = ADA | {"data": self.args.cars3d, "steps": self.args.ada_steps}
+        trial = fields | {"steps": self.args.ada_steps // 4, "seed": 10}
         migs = {
             beta: self.run(f"ada_trial-{beta}", "change", trial | {"vae.beta": beta})["mig"]
             for beta in ADA_BETAS
@@ -235,6 +235,7 @@ def main() -> None:
     parser.add_argument("--cars3d", default="cars3d")
     parser.add_argument("--scream_dir")
     parser.add_argument("--pointing")
+    parser.add_argument("--ada_steps", type=int, default=1200, help="to match ten_codes' time")
     parser.add_argument("--out", default="runs/laptop")
     parser.add_argument("--only", type=lambda text: text.split(","), default=ROWS)
     parser.add_argument("--seeds", type=lambda text: text.split(","), default=(0, 1, 2))
