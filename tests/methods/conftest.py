@@ -24,7 +24,7 @@ def problem():
             precision="float32",
             model=SimpleNamespace(**model),
             optimizer=SimpleNamespace(learning_rate=1e-3, multiplier=2.0, average=0),
-            supervision=SimpleNamespace(ranked=np.ones(FACTORS, bool)),
+            supervision=SimpleNamespace(ranked=np.ones(FACTORS, bool), matched=FACTORS),
             guided=SimpleNamespace(**guided.OPTIONS["guided"]),
             vae=SimpleNamespace(beta=1.0, learning_rate=1e-3),
         )

@@ -27,7 +27,7 @@ def test_the_networks_are_those_of_appendix_h():
     assert kernels(discriminators.LabelDiscriminator(style, 1, False, True), x[:1], y) == sorted(
         [*down, (6, 128), (1024 + 128, 128), (128, 128), (128, 1)]
     )
-    match = discriminators.MatchDiscriminator(style, 2, True, True, 6)
+    match = discriminators.MatchDiscriminator(style, 2, True, True, 6, 1)
     assert kernels(match, x, jnp.zeros(1, int)) == sorted(
         [*wide, (2048, 256), (512, 256), (256, 256), (256, 1)]
     )
@@ -51,13 +51,27 @@ def test_networks_adapt_to_the_image_and_keep_float32_weights(size, channels):
 @pytest.mark.parametrize(("layer", "fan_in"), [(Conv, 16 * 24), (ConvTranspose, 16 * 40)])
 def test_both_initialisations_come_from_one_program(layer, fan_in):
     def init(pytorch):
-        return layer(40, Style(pytorch_init=pytorch)).init(KEY, jnp.zeros((1, 2, 2, 24)))["params"]
+        return layer(40, Style(pytorch_init=pytorch)).init(KEY, jnp.zeros((24, 2, 2, 1)))["params"]
 
     params = jax.jit(jax.vmap(init))(jnp.array([False, True]))
     limits = np.abs(params["kernel"]).max(axis=(1, 2, 3, 4))
     np.testing.assert_allclose(limits, [(6 / (16 * 64)) ** 0.5, fan_in**-0.5], rtol=0.01)
     assert not params["bias"][0].any()
     assert 0.8 < np.abs(params["bias"][1]).max() * fan_in**0.5 <= 1
+
+
+@pytest.mark.parametrize("supervised", [1, 6])
+def test_the_embedding_of_sets_starts_as_a_dense_layer_on_those_that_are_supervised(supervised):
+    def init(pytorch):
+        judge = discriminators.MatchDiscriminator(
+            Style(False, pytorch), 1, False, False, 12, supervised
+        )
+        return judge.init(KEY, jnp.zeros((2, 1, 8, 8, 1)), jnp.zeros(1, int))["params"]["embedding"]
+
+    tables = jax.jit(jax.vmap(init))(jnp.array([False, True]))
+    limits = np.array([(6 / (supervised + 128)) ** 0.5, supervised**-0.5])
+    np.testing.assert_allclose(np.abs(tables).max(axis=(1, 2)), limits, rtol=0.01)
+    np.testing.assert_allclose(tables.std(axis=(1, 2)), limits / 3**0.5, rtol=0.05)
 
 
 def test_spectral_norm_finds_sigma_and_passes_its_gradient():
@@ -93,13 +107,14 @@ def test_batch_norm_takes_each_side_alone_and_samples_with_running_averages():
         RNG.standard_normal((2, 50, 3), np.float32) * 2
         + np.array([1, 5], np.float32)[:, None, None]
     )
-    variables = BatchNorm().init(KEY, x)
-    y, moved = BatchNorm().apply(variables, x, mutable="batch_stats")
+    norm, channels_first = BatchNorm(sides=2), x.reshape(100, 3).T
+    variables = norm.init(KEY, channels_first)
+    y, moved = norm.apply(variables, channels_first, mutable="batch_stats")
     expected = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
-    np.testing.assert_allclose(y, expected, atol=1e-4)
+    np.testing.assert_allclose(y.T.reshape(x.shape), expected, atol=1e-4)
     mean = 0.09 * x[0].mean(0) + 0.1 * x[1].mean(0)
     var = 0.81 + 0.09 * x[0].var(0) + 0.1 * x[1].var(0)
-    sampled = BatchNorm().apply(variables | moved, x)
+    sampled = norm.apply(variables | moved, channels_first).T.reshape(x.shape)
     np.testing.assert_allclose(sampled, (x - mean) / np.sqrt(var + 1e-5), atol=1e-4)
 
 

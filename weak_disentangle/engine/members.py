@@ -62,7 +62,12 @@ class Member:
             if is_traced(name, value)
         }
         ranked = np.isin(np.arange(self.task.factors), [i for (i,) in self.supervision.rank])
-        return values | {"steps": np.asarray(self.steps, np.int32), "supervision.ranked": ranked}
+        matched = len(self.supervision.share + self.supervision.change)
+        return values | {
+            "steps": np.asarray(self.steps, np.int32),
+            "supervision.ranked": ranked,
+            "supervision.matched": np.asarray(matched, np.int32),
+        }
 
     @functools.cached_property
     def shape(self) -> Shape:

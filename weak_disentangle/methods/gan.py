@@ -63,7 +63,8 @@ class Gan:
         model = self.config.model
         shape = style_of(self.config), model.width, model.extra_dense, model.head_bias
         if kind == "match":
-            return discriminators.MatchDiscriminator(*shape, self.task.sets)
+            matched = self.config.supervision.matched
+            return discriminators.MatchDiscriminator(*shape, self.task.sets, matched)
         if kind == "rank":
             return discriminators.RankDiscriminator(*shape, self.config.supervision.ranked)
         return discriminators.LabelDiscriminator(*shape)  # No supervision is an empty label.

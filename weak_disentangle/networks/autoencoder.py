@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from weak_disentangle.networks.body import CHANNELS, HIDDEN, centred
+from weak_disentangle.networks.convolution import batch_first, batch_last
 from weak_disentangle.networks.encoder import read
 from weak_disentangle.networks.layers import Conv, ConvTranspose, Dense, Style
 
@@ -22,10 +23,13 @@ class Posterior(nn.Module):
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         body = self.body or self.style.architecture
         if body == "conv":
-            for depth, channels in enumerate(CHANNELS[x.shape[1]]):
-                layer = Conv(channels, self.style)(x) if depth < 2 else self._conv_2x2(x, channels)
-                x = nn.relu(layer)
-            h = nn.relu(Dense(256, self.style)(x.reshape(len(x), -1)))
+            depths, h = CHANNELS[x.shape[1]], batch_last(x)
+            for channels in depths[:2]:
+                h = nn.relu(Conv(channels, self.style)(h))
+            h = batch_first(h)
+            for channels in depths[2:]:
+                h = nn.relu(self._conv_2x2(h, channels))
+            h = nn.relu(Dense(256, self.style)(h.reshape(len(x), -1)))
         elif body == "dense":  # As large as the GAN's encoder.
             h = nn.relu(Dense(HIDDEN, self.style)(centred(x).reshape(len(x), -1)))
             h = nn.relu(Dense(HIDDEN, self.style)(h))
@@ -51,10 +55,10 @@ class Decoder(nn.Module):
     def __call__(self, z: jax.Array) -> jax.Array:
         if self.style.convolutional:
             h = nn.relu(Dense(256, self.style)(z))
-            h = nn.relu(Dense(4 * 4 * 64, self.style)(h)).reshape(-1, 4, 4, 64)
+            h = batch_last(nn.relu(Dense(4 * 4 * 64, self.style)(h)).reshape(-1, 4, 4, 64))
             for channels in reversed(CHANNELS[self.image_shape[0]][:-1]):
                 h = nn.relu(ConvTranspose(channels, self.style)(h))
-            logits = ConvTranspose(self.image_shape[-1], self.style)(h)
+            logits = batch_first(ConvTranspose(self.image_shape[-1], self.style)(h))
         else:
             h = nn.relu(Dense(HIDDEN, self.style)(nn.relu(Dense(HIDDEN, self.style)(z))))
             logits = Dense(math.prod(self.image_shape), self.style)(h)

@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 
+from weak_disentangle.networks.convolution import batch_first, batch_last
 from weak_disentangle.networks.layers import Conv, Dense, Style, leaky_relu
 
 HIDDEN = 128
@@ -47,9 +48,10 @@ class Body(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         if self.style.convolutional:
-            h = x.reshape(-1, *x.shape[-3:])
+            h = batch_last(x.reshape(-1, *x.shape[-3:]))
             for channels in CHANNELS[x.shape[-2]]:
                 h = leaky_relu(Conv(channels * self.width, self.style, spectral=True)(h))
+            h = batch_first(h)
         else:
             pixels = centred(x).reshape(*x.shape[:-3], -1)
             h = leaky_relu(Dense(HIDDEN * self.width, self.style, True, PIXEL_GAIN)(pixels))

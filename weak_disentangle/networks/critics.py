@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from weak_disentangle.networks.body import HIDDEN, Body
+from weak_disentangle.networks.convolution import batch_first, batch_last
 from weak_disentangle.networks.layers import Conv, Dense, Style, leaky_relu
 from weak_disentangle.networks.translators import FILTERS, CodeFeatures, neighbourhoods
 
@@ -49,8 +50,8 @@ class PatchCritic(_Critic):
         sides, batch, side = judged.shape[:3]
         if not self.blind:
             judged = jnp.concatenate([judged, jnp.stack([given] * sides)], axis=-1)
-        h = 4 * judged.reshape(sides * batch, *judged.shape[2:]) - 2
+        h = batch_last(4 * judged.reshape(sides * batch, *judged.shape[2:]) - 2)
         halvings = 3 if side % 8 == 0 else 2
         for depth in range(halvings):
             h = leaky_relu(Conv(FILTERS * self.width << depth, self.style, spectral=True)(h))
-        return self.head(neighbourhoods(h), spectral=True).reshape(sides, batch, -1)
+        return self.head(neighbourhoods(batch_first(h)), spectral=True).reshape(sides, batch, -1)

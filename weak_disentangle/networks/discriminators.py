@@ -4,8 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from weak_disentangle.networks.body import HIDDEN, Body, Hidden
-from weak_disentangle.networks.layers import Dense, Flag, Style
+from weak_disentangle.networks.body import Body, Hidden
+from weak_disentangle.networks.layers import Dense, Flag, Scalar, Style, uniform_start
 
 
 class _Discriminator(nn.Module):
@@ -40,12 +40,15 @@ class LabelDiscriminator(_Discriminator):
 class MatchDiscriminator(_Discriminator):
     """Reads a pair x (2, B, H, W, C), told `which` (B,) of the supervised sets it shares."""
 
-    sets: int
+    sets: int  # The room for sets...
+    supervised: Scalar  # ...and how many there are, which may be traced.
 
     @nn.compact
     def __call__(self, x: jax.Array, which: jax.Array) -> jax.Array:
         h = self.hidden(jnp.concatenate(self.body(x), axis=-1))
-        table = self.param("embedding", nn.initializers.normal(), (self.sets, HIDDEN * self.width))
+        # In the authors' code this is a dense layer on the one-hot set, and starts as any other.
+        start = uniform_start(self.style, self.supervised, h.shape[-1])
+        table = self.param("embedding", start, (self.sets, h.shape[-1]))
         table = table * jax.lax.rsqrt(jnp.square(table).sum(axis=-1, keepdims=True) + 1e-3)
         # A product, since a gather's gradient is a scatter, which GPUs sum in no fixed order.
         v = jax.nn.one_hot(which, self.sets) @ table

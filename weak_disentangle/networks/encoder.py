@@ -37,7 +37,7 @@ class FeatureBody(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        return Hidden(self.style, depth=2)(BatchNorm()(x.reshape(1, len(x), -1))[0])
+        return Hidden(self.style, depth=2)(BatchNorm()(x.reshape(len(x), -1).T).T)
 
 
 def are_features(shape: tuple[int, ...]) -> bool:

@@ -1,5 +1,6 @@
 """Layers whose initialisation is data, so that one vmapped program serves the paper's grid."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -27,7 +28,17 @@ class Style(NamedTuple):
 
 
 def leaky_relu(x: jax.Array) -> jax.Array:
-    return jnp.where(x > 0, x, 0.2 * x)
+    # As a product: on a CPU, the gradient of a choice between x and 0.2 x compiles to a branch.
+    return x * jnp.where(x > 0, 1, 0.2).astype(x.dtype)
+
+
+def uniform_start(
+    style: Style, fan_in: Scalar, fan_out: Scalar, bias: bool = False, gain: float = 1.0
+) -> nn.initializers.Initializer:
+    """The model's initialiser: Keras's or PyTorch's, as the style says."""
+    keras_limit = 0.0 if bias else (6 / (fan_in + fan_out)) ** 0.5
+    limit = gain * jnp.where(style.pytorch_init, fan_in**-0.5, keras_limit)
+    return lambda key, shape, *_: limit * jax.random.uniform(key, shape, minval=-1.0)
 
 
 class _Affine(nn.Module):
@@ -39,12 +50,9 @@ class _Affine(nn.Module):
     def weights(
         self, shape: tuple[int, ...], fan_in: int, fan_out: Scalar
     ) -> tuple[jax.Array, jax.Array]:
-        def uniform(key: jax.Array, shape: tuple[int, ...], keras_limit: Scalar) -> jax.Array:
-            limit = jnp.where(self.style.pytorch_init, fan_in**-0.5, keras_limit)
-            return self.init_gain * limit * jax.random.uniform(key, shape, minval=-1.0)
-
-        kernel = self.param("kernel", lambda k: uniform(k, shape, (6 / (fan_in + fan_out)) ** 0.5))
-        return kernel, self.param("bias", lambda k: uniform(k, (self.features,), 0.0))
+        start = functools.partial(uniform_start, self.style, fan_in, fan_out, gain=self.init_gain)
+        kernel = self.param("kernel", start(), shape)
+        return kernel, self.param("bias", start(bias=True), (self.features,))
 
     def normalised(self, kernel: jax.Array) -> jax.Array:
         """The kernel over σ, its largest singular value, after one more power iteration."""
@@ -89,45 +97,48 @@ class Dense(_Affine):
 
 
 class Conv(_Affine):
-    """(B, 2H, 2W, C) -> (B, H, W, features)."""
+    """(C, 2H, 2W, B) -> (features, H, W, B)."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        inputs = x.shape[-1]
+        inputs = len(x)
         kernel, bias = self.weights((4, 4, inputs, self.features), 16 * inputs, 16 * self.features)
         y = convolve(x.astype(self.style.dtype), self.normalised(kernel))
-        return y + bias.astype(y.dtype)
+        return y + bias.astype(y.dtype)[:, None, None, None]
 
 
 class ConvTranspose(_Affine):
-    """(B, H, W, C) -> (B, 2H, 2W, features). Its fan-in counts output channels, as in PyTorch."""
+    """(C, H, W, B) -> (features, 2H, 2W, B). Its fan-in counts output channels, as in PyTorch."""
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        inputs = x.shape[-1]
+        inputs = len(x)
         kernel, bias = self.weights((4, 4, self.features, inputs), 16 * self.features, 16 * inputs)
         y = convolve_transposed(x.astype(self.style.dtype), self.normalised(kernel))
-        return y + bias.astype(y.dtype)
+        return y + bias.astype(y.dtype)[:, None, None, None]
 
 
 class BatchNorm(nn.Module):
-    """Normalises (sides, B, ..., C). In training each side of a pair is a batch of its own."""
+    """Normalises each channel of (C, ..., B). In training B holds `sides` batches, end to end."""
+
+    sides: int = 1
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        sides, channels = x.shape[0], x.shape[-1]
+        channels, batch = len(x), x.shape[-1]
         scale = self.param("scale", nn.initializers.ones, (channels,))
         bias = self.param("bias", nn.initializers.zeros, (channels,))
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, (channels,))
         running_var = self.variable("batch_stats", "var", jnp.ones, (channels,))
-        flat = x.reshape(sides, -1, channels).astype(jnp.float32)
-        mean, var = running_mean.value[None], running_var.value[None]
+        flat = x.reshape(channels, -1, self.sides, batch // self.sides).astype(jnp.float32)
+        mean, var = running_mean.value[:, None], running_var.value[:, None]
         if self.is_mutable_collection("batch_stats") and not self.is_initializing():
-            mean = flat.mean(axis=1)  # Both moments come from one pass over the activations.
-            var = jnp.maximum(jnp.square(flat).mean(axis=1) - jnp.square(mean), 0)
-            for side in range(sides):
-                running_mean.value = 0.9 * running_mean.value + 0.1 * mean[side]
-                running_var.value = 0.9 * running_var.value + 0.1 * var[side]
-        gain = scale * jax.lax.rsqrt(var + 1e-5)
-        y = flat * gain[:, None] + (bias - mean * gain)[:, None]
+            mean = flat.mean(axis=(1, 3))  # Both moments come from one pass over the activations.
+            var = jnp.maximum(jnp.square(flat).mean(axis=(1, 3)) - jnp.square(mean), 0)
+            for side in range(self.sides):
+                running_mean.value = 0.9 * running_mean.value + 0.1 * mean[:, side]
+                running_var.value = 0.9 * running_var.value + 0.1 * var[:, side]
+        gain = scale[:, None] * jax.lax.rsqrt(var + 1e-5)  # (C, sides)
+        shift = bias[:, None] - mean * gain
+        y = flat * gain[:, None, :, None] + shift[:, None, :, None]
         return y.astype(x.dtype).reshape(x.shape)

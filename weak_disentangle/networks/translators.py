@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from weak_disentangle.networks.body import CHANNELS, HIDDEN
+from weak_disentangle.networks.convolution import batch_first, batch_last
 from weak_disentangle.networks.layers import Conv, ConvTranspose, Dense, Style, leaky_relu
 
 FILTERS = 16  # At width 1, after the first halving.
@@ -36,8 +37,11 @@ class ToCodes(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
-        for channels in CHANNELS[x.shape[1]] if self.style.convolutional else ():
-            x = leaky_relu(Conv(channels * self.width, self.style)(x))
+        if self.style.convolutional:
+            h = batch_last(x)
+            for channels in CHANNELS[x.shape[1]]:
+                h = leaky_relu(Conv(channels * self.width, self.style)(h))
+            x = batch_first(h)
         h = x.reshape(len(x), -1)
         for _ in range(2):
             h = leaky_relu(Dense(HIDDEN * self.width, self.style)(h))
@@ -58,10 +62,10 @@ class ToImages(nn.Module):
         h = CodeFeatures(self.style, self.width)(z)
         h = leaky_relu(Dense(HIDDEN * self.width, self.style)(h))
         if self.style.convolutional:
-            h = Dense(4 * 4 * 64 * self.width, self.style)(h).reshape(len(h), 4, 4, -1)
+            h = batch_last(Dense(4 * 4 * 64 * self.width, self.style)(h).reshape(len(h), 4, 4, -1))
             for channels in reversed(CHANNELS[self.image_shape[0]][:-1]):
                 h = ConvTranspose(channels * self.width, self.style)(leaky_relu(h))
-            logits = ConvTranspose(self.image_shape[-1], self.style)(leaky_relu(h))
+            logits = batch_first(ConvTranspose(self.image_shape[-1], self.style)(leaky_relu(h)))
         else:
             logits = Dense(math.prod(self.image_shape), self.style)(h)
         return nn.sigmoid(logits.astype(jnp.float32)).reshape(-1, *self.image_shape), 1.0
@@ -82,13 +86,14 @@ class Translator(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, float]:
         filters, style = FILTERS * self.width, self.style
-        h = leaky_relu(Conv(filters, style)(2 * x - 1))
-        h = leaky_relu(Conv(2 * filters, style)(h))
+        h = leaky_relu(Conv(filters, style)(batch_last(2 * x - 1)))
+        h = batch_first(leaky_relu(Conv(2 * filters, style)(h)))
         for _ in range(self.blocks):
             inner = leaky_relu(Dense(2 * filters, style)(neighbourhoods(h)))
             h += Dense(2 * filters, style)(neighbourhoods(inner)) / self.blocks
-        h = leaky_relu(ConvTranspose(filters, style)(h))
-        return (1 + ConvTranspose(self.channels, style)(h).astype(jnp.float32)) / 2, 1.0
+        h = leaky_relu(ConvTranspose(filters, style)(batch_last(h)))
+        h = batch_first(ConvTranspose(self.channels, style)(h))
+        return (1 + h.astype(jnp.float32)) / 2, 1.0
 
 
 def neighbourhoods(x: jax.Array) -> jax.Array:
