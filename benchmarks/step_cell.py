@@ -1,5 +1,7 @@
 """One row of benchmarks/step.py, in a process of its own so that its peak memory is its own."""
 
+import functools
+import importlib
 import json
 import os
 import statistics
@@ -14,7 +16,10 @@ import usage
 
 import weak_disentangle as wd
 from weak_disentangle.engine import runtime
-from weak_disentangle.engine.program import initial_state
+from weak_disentangle.engine.program import initial_state, state_template
+from weak_disentangle.features import DEFAULT
+from weak_disentangle.features.network import CachedBackbone
+from weak_disentangle.methods.direct.learner import Direct
 from weak_disentangle.methods.gan import Gan
 from weak_disentangle.networks import layers
 from weak_disentangle.run.batches import iterate
@@ -22,6 +27,9 @@ from weak_disentangle.run.job import Job
 
 CONFIGS = {"none": "unsupervised", "label": "label", "match": "share", "rank": "rank"}
 Runner = Callable[[int], float]  # steps -> seconds
+
+
+BACKBONE_BATCH = 4
 
 
 def timed(call: Callable[[], Any]) -> float:
@@ -52,12 +60,23 @@ def ours(job: Job) -> tuple[Runner, dict[str, Any]]:
         return seconds
 
     shown = f"{len(cohorts)}x{layout.devices}x{layout.lanes}"
-    return run, {"compile_s": run(0), "layout": shown, "turns": len(cohorts)}
+    found = {"compile_s": run(0), "layout": shown, "turns": len(cohorts)}
+    return run, found | {"platform": jax.default_backend(), "computes_in": product_type(job)}
+
+
+def product_type(job: Job) -> str:
+    """The narrowest type that the traced step multiplies matrices in."""
+    member = job.members[0]
+    arguments = state_template(member), job.feed.lane(member), job.feed.shared, 0, None
+    lines = job.feed.program(member.shape).step.lower(*arguments).as_text().splitlines()
+    return (
+        "bfloat16" if any("dot_general" in line and "bf16" in line for line in lines) else "float32"
+    )
 
 
 def with_lax(job: Job) -> tuple[Runner, dict[str, Any]]:
-    """The same step with `lax` convolutions, and no scan, inside which a CPU never finishes."""
-    names = "NHWC", "HWIO", "NHWC"
+    """The same step with `lax` convolutions, and no loop, inside which a CPU never finishes."""
+    names = "CHWN", "HWIO", "CHWN"
     layers.convolve = lambda x, kernel: jax.lax.conv_general_dilated(
         x, kernel, (2, 2), "SAME", dimension_numbers=names
     )
@@ -81,21 +100,65 @@ def with_lax(job: Job) -> tuple[Runner, dict[str, Any]]:
     return run, {"compile_s": timed(lambda: step.lower(start, lane, shared, 0, None).compile())}
 
 
+def seen_in_torch(output: Any) -> dict[str, str]:
+    platform = "gpu" if output.is_cuda else output.device.type
+    return {"platform": platform, "computes_in": str(output.dtype).removeprefix("torch.")}
+
+
+def torch_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def with_torch(job: Job, graphs: int) -> tuple[Runner, dict[str, Any]]:
     import torch_baseline
+    import torch_direct
 
-    member = job.members[0]
+    member, stored, device = job.members[0], job.dataset.images.stored, torch_device()
     state, ranked = initial_state(member.shape, member.values), member.values["supervision.ranked"]
-    return torch_baseline.runner(state, ranked, job.dataset.images.stored, graphs), {}
+    if member.fields["method"] == "direct":
+        run, output = torch_direct.runner(state, member.config, stored, len(ranked), device)
+    else:
+        bfloat16 = runtime.precision(member.shape["precision"]) == "bfloat16"
+        run, output = torch_baseline.runner(state, ranked, stored, graphs, device, bfloat16)
+    return run, seen_in_torch(output)
 
 
 def check(job: Job) -> float:
     import torch_baseline
+    import torch_direct
 
-    member = job.members[0]
-    gan = Gan(member.task, member.shape.config(member.values, "float32"))
+    member, real = job.members[0], next(iterate(job))
+    built_from = member.task, member.shape.config(member.values, "float32")
     state, ranked = initial_state(member.shape, member.values), member.values["supervision.ranked"]
-    return torch_baseline.largest_loss_difference(gan, state, next(iterate(job)), ranked)
+    if member.fields["method"] == "direct":
+        return torch_direct.largest_loss_difference(Direct(*built_from), state, real)
+    return torch_baseline.largest_loss_difference(Gan(*built_from), state, real, ranked)
+
+
+def backbone(how: str) -> tuple[Runner, dict[str, Any]]:
+    """A step is the features of a batch of prepared images, or in PyTorch every layer's tokens."""
+    model = CachedBackbone.find(DEFAULT)
+    images = np.random.default_rng(0).random((BACKBONE_BATCH, model.size, model.size, 3), "f")
+    if how == "ours":
+        features = functools.partial(model.apply, model.weights, images)
+        found = {"platform": jax.default_backend(), "computes_in": str(features().dtype)}
+        return lambda steps: sum(timed(features) for _ in range(steps)), found
+    import torch
+    import transformers
+
+    reference = transformers.Dinov2Model.from_pretrained(model.backbone.file.parent)
+    reference, pixels = reference.to(torch_device()), torch.tensor(images).movedim(-1, 1)
+
+    @torch.inference_mode()
+    def tokens() -> torch.Tensor:
+        return reference(pixels.to(reference.device), output_hidden_states=True).pooler_output
+
+    def run(steps: int) -> float:
+        return sum(timed(lambda: tokens().cpu().numpy()) for _ in range(steps))
+
+    return run, seen_in_torch(tokens())
 
 
 def accelerator_peak() -> int | None:
@@ -105,33 +168,74 @@ def accelerator_peak() -> int | None:
     return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
 
 
-def measure(cell: dict[str, Any]) -> dict[str, Any]:
-    how, members = cell["how"], cell["members"]
-    fields = {"preset": cell["preset"], "seeds": members, "model.width": cell["width"]}
-    runtime.configure(cpu_devices=members if how == "ours" else 1)
-    job = Job.prepare(wd.load_config(f"{CONFIGS[cell['kind']]}:factor=3", fields))
-    if how == "check":
-        return {"loss_difference": check(job)}
-    if how.startswith("torch"):
-        run, found = with_torch(job, members if how == "torch graph" else 0)
+def job_of(cell: dict[str, Any]) -> Job:
+    fields = {"preset": cell["preset"], "seeds": cell["members"], "model.width": cell["width"]}
+    config = (
+        "change:factor=all" if cell["preset"] == "laptop" else f"{CONFIGS[cell['kind']]}:factor=3"
+    )
+    return Job.prepare(
+        wd.load_config(config, fields | {"precision": cell.get("precision", "auto")})
+    )
+
+
+def prepare(cell: dict[str, Any]) -> tuple[Runner, dict[str, Any]]:
+    how = cell["how"]
+    if cell.get("processes", 1) > 1:
+        importlib.import_module("torch").set_num_threads(1)
+    if cell["preset"] == "backbone":
+        run, found = backbone(how)
+    elif how.startswith("torch"):
+        run, found = with_torch(job_of(cell), cell["members"] if how == "torch graph" else 0)
     else:
-        run, found = ours(job) if how == "ours" else with_lax(job)
+        run, found = (ours if how == "ours" else with_lax)(job_of(cell))
+    return run, found | {"device": f"{runtime.describe_devices()}, JAX {jax.__version__}"}
+
+
+def stopwatch(run: Runner, members: int, turns: int) -> Callable[[float], float]:
+    """About so many seconds of work -> milliseconds a model-step."""
+    run(1)
+    pace = run(2) / 2
+
+    def time_for(seconds: float) -> float:
+        nonlocal pace
+        # Each cohort gets the whole time, or many cohorts would measure the cost of a call.
+        steps = max(2, round(seconds * turns / pace))
+        pace = run(steps) / steps
+        return 1000 * pace / members
+
+    return time_for
+
+
+def measure(cell: dict[str, Any]) -> dict[str, Any]:
+    if cell["how"] == "check":
+        return {"loss_difference": check(job_of(cell))}
+    run, found = prepare(cell)
     if not cell["seconds"]:
         return found
-    run(1)
-    # Each cohort gets the whole time, or many cohorts would measure the cost of a call.
-    each = cell["seconds"] / 3 * found.pop("turns", 1)
-    steps = max(2, round(each / (run(2) / 2)))
-    seconds = statistics.median(run(steps) for _ in range(3))
-    device = f"{runtime.describe_devices()}, {runtime.precision('auto')}"
-    return found | {
-        "ms": 1000 * seconds / steps / members,
-        "device": f"{device}, JAX {jax.__version__}",
-    }
+    time_for = stopwatch(run, cell["members"], found.get("turns", 1))
+    return found | {"ms": statistics.median(time_for(cell["seconds"] / 3) for _ in range(3))}
+
+
+def take_turns(cell: dict[str, Any]) -> None:
+    """Answers each line of the input, a number of seconds, with a timing. See race.py."""
+    run, found = prepare(cell)
+    each = BACKBONE_BATCH if cell["preset"] == "backbone" else cell["members"]
+    time_for = stopwatch(run, each, found.get("turns", 1))
+    print(json.dumps(found), flush=True)
+    for seconds in sys.stdin:
+        print(json.dumps({"ms": time_for(float(seconds))}), flush=True)
+
+
+def main(cell: dict[str, Any]) -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    runtime.configure(cpu_devices=cell["members"] if cell["how"] == "ours" else 1)
+    if cell.get("in_turns"):
+        take_turns(cell)
+        return
+    with usage.measured() as used:
+        row = measure(cell)
+    print(json.dumps(row | {"peak_gib": (accelerator_peak() or used.own_peak) / 2**30}))
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    with usage.measured() as used:
-        row = measure(json.loads(sys.argv[1]))
-    print(json.dumps(row | {"peak_gib": (accelerator_peak() or used.own_peak) / 2**30}))
+    main(json.loads(sys.argv[1]))

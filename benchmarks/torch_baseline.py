@@ -176,14 +176,16 @@ def largest_loss_difference(gan: Any, state: Any, real: Any, ranked: np.ndarray)
 
 
 def runner(
-    state: Any, ranked: np.ndarray, stored: np.ndarray, graphs: int
-) -> Callable[[int], float]:
-    """steps -> seconds. With `graphs`, that many models replay CUDA graphs on parallel streams."""
-    cuda = torch.cuda.is_available()
-    device = "cuda" if cuda else "cpu"
-    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+    state: Any, ranked: np.ndarray, stored: np.ndarray, graphs: int, device: str, bfloat16: bool
+) -> tuple[Callable[[int], float], Tensor]:
+    """steps -> seconds, and a generated image to tell the device and the precision by.
+
+    With `graphs`, that many models replay CUDA graphs on parallel streams.
+    """
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = bfloat16
     images = torch.tensor(stored, device=device)
-    models = [TorchGan(state, ranked, device, bfloat16=cuda) for _ in range(max(graphs, 1))]
+    models = [TorchGan(state, ranked, device, bfloat16) for _ in range(max(graphs, 1))]
     captured = [_capture(model, images) for model in models if graphs]
 
     def run(steps: int) -> float:
@@ -194,11 +196,12 @@ def runner(
             for stream, graph in captured:
                 with torch.cuda.stream(stream):
                     graph.replay()
-        if cuda:
+        if device == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter() - began
 
-    return run
+    with models[0].precision(), torch.no_grad():
+        return run, models[0].generate(torch.randn(2, len(ranked), device=device))
 
 
 def _capture(model: TorchGan, images: Tensor) -> tuple[Any, Any]:

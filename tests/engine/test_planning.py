@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import jax
@@ -66,3 +67,15 @@ def test_a_gpu_that_jax_cannot_see_is_reported(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_PLATFORMS")
     with pytest.warns(Notice, match=r"\[cuda\]"):
         runtime.warn_of_unseen_gpu(tmp_path)
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=10), st.integers(1, 8))
+def test_cohorts_of_a_turn_never_share_a_device_and_no_two_turns_would_fit_in_one(sizes, devices):
+    cohorts = [cohort for size in sizes for cohort in schedule.cut(some(size), devices, 2)]
+    turns = schedule.side_by_side(cohorts, devices)
+    assert sorted(id(c.members) for turn in turns for c in turn) == sorted(
+        id(cohort.members) for cohort in cohorts
+    )
+    used = [[device for cohort in turn for device in cohort.layout.span] for turn in turns]
+    assert all(one == list(range(len(one))) and len(one) <= devices for one in used)
+    assert all(len(a) + len(b) > devices for a, b in itertools.combinations(used, 2))

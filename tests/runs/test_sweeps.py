@@ -84,6 +84,24 @@ def test_a_sweep_resumes_on_four_devices_that_do_not_divide_it(tmp_path, alone):
     assert_as_alone(tmp_path, alone)
 
 
+def test_small_groups_train_side_by_side_and_a_signal_saves_them_all(tmp_path):
+    def start(folder, **fields):
+        flags = tiny.arguments(tmp_path / folder, **fields)
+        return tiny.start(*flags, "--sweep=model.width=1,2", JAX_NUM_CPU_DEVICES="2")
+
+    endless = start("endless", steps=10**6)
+    try:
+        for width in (1, 2):  # One after the other, the second would never begin.
+            tiny.wait_for(endless, tmp_path, f"endless/members/*width*{width}*/result.json")
+        endless.send_signal(signal.SIGTERM)
+        assert "nothing lost" in tiny.finish(endless, 128 + signal.SIGTERM)[1]
+    finally:
+        endless.kill()
+    tiny.finish(start("short", **FEW))
+    second = wd.load(tmp_path / "short").models[1]
+    tiny.assert_alike(second, tiny.train(tmp_path / "alone", **FEW, **{"model.width": 2}).model())
+
+
 def two_hosts(*flags):
     if not socket.gethostbyname(socket.gethostname()).startswith("127."):
         pytest.skip("JAX's CPU collectives would listen on this machine's outward address")

@@ -19,6 +19,7 @@ class Layout:
 
     devices: int
     lanes: int
+    first: int = 0  # Which of this host's devices it starts at.
 
     @classmethod
     def fitting(cls, members: int, devices: int) -> "Layout":
@@ -29,10 +30,13 @@ class Layout:
     def places(self) -> int:
         return self.devices * self.lanes
 
+    @property
+    def span(self) -> range:
+        return range(self.first, self.first + self.devices)
+
     def map(self, function: Callable[..., Any], in_axes: tuple[int | None, ...]) -> Any:
         """`function` of one device's lanes, on every device. Its first argument is donated."""
-        devices = jax.local_devices()[: self.devices]
-        return jax.pmap(function, in_axes=in_axes, devices=devices, donate_argnums=0)
+        return jax.pmap(function, in_axes=in_axes, devices=_devices(self.span), donate_argnums=0)
 
     def scatter(self, trees: Sequence[Any]) -> Any:
         """A tree per member -> one tree of (devices, lanes, ...) arrays, each on its device."""
@@ -41,7 +45,7 @@ class Layout:
             return np.stack(leaves).reshape(self.devices, self.lanes, *np.shape(leaves[0]))
 
         padded = [*trees, *[trees[0]] * (self.places - len(trees))]
-        return jax.device_put(jax.tree.map(stack, *padded), _sharding(self.devices, "devices"))
+        return jax.device_put(jax.tree.map(stack, *padded), _sharding(self.span, "devices"))
 
     def gather(self, tree: Any, members: int) -> list[Any]:
         """The inverse of `scatter`: a NumPy tree per member, which outlives the donated arrays."""
@@ -50,10 +54,14 @@ class Layout:
 
     def replicate(self, tree: Any) -> Any:
         """A copy on every device. Otherwise `pmap` would copy the data again at every call."""
-        return jax.device_put(tree, _sharding(self.devices))
+        return jax.device_put(tree, _sharding(self.span))
+
+
+def _devices(span: range) -> list[jax.Device]:
+    return jax.local_devices()[span.start : span.stop]
 
 
 @functools.cache
-def _sharding(devices: int, *axes: str) -> NamedSharding:
-    mesh = Mesh(np.array(jax.local_devices()[:devices]), ("devices",))
+def _sharding(span: range, *axes: str) -> NamedSharding:
+    mesh = Mesh(np.array(_devices(span)), ("devices",))
     return NamedSharding(mesh, PartitionSpec(*axes))

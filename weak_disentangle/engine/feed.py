@@ -39,7 +39,7 @@ class Feed:
         supervisions = list(dict.fromkeys(member.supervision for member in members))
         self.pools, plans = build_pools(dataset, supervisions)
         self._plans = dict(zip(supervisions, plans, strict=True))
-        self._placed: dict[int, Shared] = {}
+        self._placed: dict[range, Shared] = {}
 
     @property
     def streams(self) -> bool:
@@ -53,10 +53,11 @@ class Feed:
         return Shared(self.pools, flat, self._inputs)
 
     def shared_on(self, layout: Layout) -> Shared:
-        if layout.devices not in self._placed:
-            self.forget()  # One copy of the data at a time.
-            self._placed[layout.devices] = layout.replicate(self.shared)
-        return self._placed[layout.devices]
+        if layout.span not in self._placed:
+            for span in [span for span in self._placed if set(span) & set(layout.span)]:
+                del self._placed[span]  # One copy of the data on a device at a time.
+            self._placed[layout.span] = layout.replicate(self.shared)
+        return self._placed[layout.span]
 
     def forget(self) -> None:
         self._placed.clear()

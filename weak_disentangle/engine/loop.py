@@ -42,12 +42,15 @@ class Trainee:
 class Observer(Protocol):
     def compiling(self) -> contextlib.AbstractContextManager[Any]: ...
 
+    def waiting(self) -> contextlib.AbstractContextManager[Any]:
+        """Around each wait for the devices."""
+
     def advanced(self, member_steps: int, seconds: float) -> None: ...
 
     def saved(self, trainees: list[Trainee]) -> None:
         """These have reached a checkpoint, or diverged before it."""
 
-    def halted(self) -> Exception | None:
+    def halted(self) -> BaseException | None:
         """A reason to save and stop, such as the death of another host."""
 
 
@@ -72,8 +75,8 @@ class Loop:
         def call(state: State, start: int, stop: int) -> tuple[Any, Any]:
             return compiled(state, lanes, shared, np.int32(start), np.int32(stop), stored(start))
 
-        with self.observer.compiling():  # A call of no steps.
-            start = min(trainee.step for trainee in self.trainees)
+        start = min(trainee.step for trainee in self.trainees)
+        with self.observer.compiling(), self.observer.waiting():  # A call of no steps.
             jax.block_until_ready(call(self._states(), start, start))
         while live := [t for t in self.trainees if t.live and t.step < steps]:
             # After a kill in mid-save some members are ahead. They wait for the others.
@@ -100,10 +103,11 @@ class Loop:
         while step < stop and not halt() and not all(t.diverged for t in moving):
             edges = (_next_multiple(step, block), _next_multiple(step, self.log_every))
             end = min(stop, step + self._per_call, *edges)
-            began = time.perf_counter()
-            state, losses = call(state, step, end)
-            losses = self.layout.gather(losses, len(self.trainees))
-            seconds = time.perf_counter() - began
+            with self.observer.waiting():
+                began = time.perf_counter()
+                state, losses = call(state, step, end)
+                losses = self.layout.gather(losses, len(self.trainees))
+                seconds = time.perf_counter() - began
             self._per_call = max(1, int(_SECONDS_PER_CALL * (end - step) / seconds))
             before = sum(trainee.step for trainee in moving)
             for place, trainee in places.items():

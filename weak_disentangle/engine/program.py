@@ -1,4 +1,4 @@
-"""The compiled program of a group of members: pmap(scan(vmap(draw, then step)))."""
+"""The compiled program of a group of members: pmap(loop(vmap(draw, then step)))."""
 
 import dataclasses
 import functools
@@ -82,7 +82,7 @@ class Program:
     shape: Shape
     sampler: Sampler
     precision: str
-    block: int  # The length of a scan.
+    block: int  # The most steps that one call runs.
     _compiled: dict[Layout, Callable] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
@@ -106,12 +106,12 @@ class Program:
     def on(self, layout: Layout) -> Callable:
         """(state, lanes, shared, start, stop, stored) -> state, losses (devices, lanes, block).
 
-        It runs steps start <= t < stop, which lie in one block. The scan passes over the rest of
-        the block, so a call can be sized by time with no new compile and no change in results.
+        It runs steps start <= t < stop, which lie in one block. The bounds are data, so a call can
+        be sized by time with no new compile and no change in results.
         """
         step = jax.vmap(self.step, in_axes=(0, 0, None, None, 0))
 
-        def scan(
+        def steps(
             state: State,
             lanes: Lane,
             shared: Shared,
@@ -119,18 +119,17 @@ class Program:
             stop: chex.Numeric,
             streamed: Any,
         ) -> tuple[State, Losses]:
-            def body(state: State, t: jax.Array) -> tuple[State, Losses]:
+            def advance(state: State, t: chex.Numeric) -> tuple[State, Losses]:
                 stored = jax.tree.map(lambda x: x[:, t % self.block], streamed)
-                _, losses = jax.eval_shape(step, state, lanes, shared, t, stored)
-                return jax.lax.cond(
-                    (start <= t) & (t < stop),
-                    lambda state: step(state, lanes, shared, t, stored),
-                    lambda state: (state, jax.tree.map(jnp.zeros_like, losses)),
-                    state,
-                )
+                return step(state, lanes, shared, t, stored)
 
-            steps = start - start % self.block + jnp.arange(self.block)
-            state, losses = jax.lax.scan(body, state, steps)
-            return state, jax.tree.map(jnp.transpose, losses)
+            def body(t: jax.Array, carried: tuple[State, Losses]) -> tuple[State, Losses]:
+                state, curves = carried
+                state, losses = advance(state, t)
+                return state, {k: curves[k].at[:, t % self.block].set(losses[k]) for k in losses}
 
-        return self._compiled.setdefault(layout, layout.map(scan, (0, 0, None, None, None, 0)))
+            _, losses = jax.eval_shape(advance, state, start)
+            curves = {k: jnp.zeros((*v.shape, self.block), v.dtype) for k, v in losses.items()}
+            return jax.lax.fori_loop(start, stop, body, (state, curves))
+
+        return self._compiled.setdefault(layout, layout.map(steps, (0, 0, None, None, None, 0)))

@@ -1,5 +1,6 @@
 """Who trains together: groups share a program, and are cut into cohorts that fit the devices."""
 
+import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -25,12 +26,25 @@ def share_of_host(members: Sequence[Member], host: int, hosts: int) -> list[Memb
     return list(itertools.chain(*group(members).values()))[host::hosts]
 
 
-def cut(members: Sequence[Member], devices: int, most_lanes: int) -> list[Cohort]:
+def cut(members: Sequence[Member], devices: int, most_lanes: int, first: int = 0) -> list[Cohort]:
     """The fewest cohorts that fit, all in one layout, so that the group compiles once."""
     count = -(-len(members) // (devices * most_lanes))
-    layout = Layout.fitting(-(-len(members) // count), devices)
+    layout = dataclasses.replace(Layout.fitting(-(-len(members) // count), devices), first=first)
     starts = range(0, len(members), layout.places)
     return [Cohort(list(members[i : i + layout.places]), layout) for i in starts]
+
+
+def side_by_side(cohorts: Sequence[Cohort], devices: int) -> list[list[Cohort]]:
+    """Turns, each of cohorts on different devices. A cohort joins the first turn with room."""
+    turns: list[list[Cohort]] = []
+    for members, layout in cohorts:
+        roomy = (turn for turn in turns if turn[-1].layout.span.stop + layout.devices <= devices)
+        if turn := next(roomy, None):
+            beside = dataclasses.replace(layout, first=turn[-1].layout.span.stop)
+            turn.append(Cohort(members, beside))
+        else:
+            turns.append([Cohort(members, layout)])
+    return turns
 
 
 def resume(cohort: Cohort, reached: Mapping[str, int], steps: int, interval: int) -> list[Cohort]:

@@ -36,7 +36,7 @@ class Task:
 
 
 class Learner(NamedTuple):
-    """Pure functions for one member. The engine jits, scans, vmaps and pmaps them.
+    """Pure functions for one member. The engine jits, loops, vmaps and pmaps them.
 
     Args:
       init: a key -> the state, a pytree of arrays.

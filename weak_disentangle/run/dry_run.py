@@ -10,7 +10,7 @@ from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import KEPT
 from weak_disentangle.engine.feed import should_stream
 from weak_disentangle.run import growth
-from weak_disentangle.run.job import Job, cut, published_facts
+from weak_disentangle.run.job import Job, cut, published_facts, turns
 from weak_disentangle.run.roster import list_members
 from weak_disentangle.settings.fields import flatten, resolve
 
@@ -27,7 +27,7 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
     else:
         job = Job.prepare(config)
         members, data_bytes = job.members, job.dataset.inputs.stored.nbytes
-    runtime.configure(cpu_devices=max(map(len, schedule.group(members).values())))
+    runtime.configure(cpu_devices=len(members))
     members = growth.reconcile(members)
     for member in members:
         if member.method.solve:
@@ -37,9 +37,11 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
     groups = list(schedule.group(members).values())
     streams = should_stream(data_bytes, fields["hardware.stream"])
     held, disk, peak = 0 if streams else data_bytes, 0, 0
+    planned: list[schedule.Cohort] = []
     for number, group in enumerate(groups, 1):
         needs = memory.footprint(group[0], streams)
         cohorts = cut(group, fields, held, streams)
+        planned += cohorts
         layout, shape = cohorts[0].layout, group[0].shape
         disk += len(group) * (KEPT * needs.state + _OTHER_FILES)
         peak = max(peak, held + layout.lanes * needs.peak)
@@ -57,6 +59,8 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
         f"{count(len(members), 'member')} in {count(len(groups), 'group')} (one compiled program "
         f"each), {fields['steps']:,} steps each, on {runtime.describe_devices()}."
     )
+    if (needed := len(turns(planned, streams))) < len(planned):
+        yield f"Small groups train side by side: {count(needed, 'turn')} in all."
     yield (
         f"Memory: about {size(peak)} per device. Data: {size(data_bytes)}, "
         f"{'streamed from the cache' if streams else 'on the device'}. Disk: about {size(disk)}."

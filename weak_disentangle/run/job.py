@@ -130,6 +130,14 @@ def cut(
     return schedule.cut(group, devices, lanes or 1)
 
 
+def turns(cohorts: list[schedule.Cohort], streams: bool) -> list[list[schedule.Cohort]]:
+    """A CPU's devices share one memory, so there a large member has it all to itself."""
+    needs = (memory.footprint(cohort.members[0], streams).peak for cohort in cohorts)
+    if runtime.on_cpu() and any(peak > runtime.device_memory() for peak in needs):
+        return [[cohort] for cohort in cohorts]
+    return schedule.side_by_side(cohorts, jax.local_device_count())
+
+
 def load_data(fields: Fields, rules: int) -> tuple[Dataset, Inputs]:
     options = {name: fields[name] for name in _DATA_OPTIONS}
     dataset = load.load_dataset(fields["data"], fields["image_size"], rules=rules, **options)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ import jax
 from weak_disentangle import files, storage
 from weak_disentangle.engine import hosts, interrupts, memory, runtime, schedule
 from weak_disentangle.engine.checkpoints import Checkpoints
+from weak_disentangle.engine.crew import Crew
 from weak_disentangle.engine.curves import Curves
 from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
@@ -20,7 +22,7 @@ from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run import assessing, growth, identity, results, scoring, solving
 from weak_disentangle.run.dry_run import count, size
 from weak_disentangle.run.folder import RunFolder
-from weak_disentangle.run.job import Job
+from weak_disentangle.run.job import Job, turns
 from weak_disentangle.run.model import restore
 from weak_disentangle.run.progress import Progress, state_guarantees
 
@@ -34,12 +36,13 @@ class Training:
     quiet: bool = False
     owns_process: bool = False  # A command may die of a signal; a notebook's kernel may not.
     _fallen: set[str] = dataclasses.field(default_factory=set)
+    _crew: Crew = dataclasses.field(default_factory=Crew)
     _heartbeat: hosts.Heartbeat | None = None
 
     @storage.outages()
     def run(self) -> None:
         identity.check(self.folder, self.job)
-        runtime.configure(cpu_devices=max(map(len, schedule.group(self.job.members).values())))
+        runtime.configure(cpu_devices=len(self.job.members))
         if self.cluster:
             self.cluster.join()
         runtime.warn_of_unseen_gpu()
@@ -54,9 +57,7 @@ class Training:
             total = len(reached) * self.steps
             self._progress = Progress(total, sum(reached.values()), self.quiet)
             with contextlib.closing(self._progress):
-                for group in schedule.group(mine).values():
-                    if any(member.id in reached for member in group):
-                        self._train_group(group, reached)
+                self._train(mine, reached)
             if self._heartbeat and host == 0:
                 self._heartbeat.wait_for_others()
             if host == 0:
@@ -150,11 +151,24 @@ class Training:
                 reached[member.id] = step
         return reached
 
-    def _train_group(self, group: list[Member], reached: dict[str, int]) -> None:
-        program, every = self.job.feed.program(group[0].shape), self.job.config["checkpoint_every"]
-        for whole in self.job.cohorts(group):
-            for cohort in schedule.resume(whole, reached, self.steps, every):
-                self._train_cohort(program, cohort)
+    def _train(self, members: list[Member], reached: dict[str, int]) -> None:
+        every = self.job.config["checkpoint_every"]
+        cohorts = [
+            cohort
+            for group in schedule.group(members).values()
+            if any(member.id in reached for member in group)
+            for whole in self.job.cohorts(group)
+            for cohort in schedule.resume(whole, reached, self.steps, every)
+        ]
+        # A group's cohorts share a program. Older ones are let go, with what they compiled.
+        program = functools.lru_cache(jax.local_device_count())(self.job.feed.program)
+        for turn in turns(cohorts, self.job.feed.streams):
+            self._crew.run(
+                [
+                    functools.partial(self._train_cohort, program(cohort.members[0].shape), cohort)
+                    for cohort in turn
+                ]
+            )
 
     @storage.retried  # After a device's passing error, it starts again from the checkpoints.
     def _train_cohort(self, program: Program, cohort: schedule.Cohort) -> None:
@@ -187,7 +201,7 @@ class Training:
         lanes = cohort.layout.lanes // 2
         warn(f"The device ran out of memory. Going on with {lanes} at a time on each.")
         left = [t.member for t in trainees if t.live]
-        for smaller in schedule.cut(left, cohort.layout.devices, lanes):
+        for smaller in schedule.cut(left, cohort.layout.devices, lanes, cohort.layout.first):
             self._train_cohort(program, smaller)
 
     def _enrol(self, member: Member) -> Trainee:
@@ -205,11 +219,14 @@ class Training:
         self._progress.doing("compiling")
         return interrupts.fatal() if self.owns_process else contextlib.nullcontext()
 
-    def advanced(self, member_steps: int, seconds: float) -> None:
-        self._progress.advance(member_steps, seconds)
+    def waiting(self) -> contextlib.AbstractContextManager[Any]:
+        return self._crew.waiting()
 
-    def halted(self) -> Exception | None:
-        return self._heartbeat.lost if self._heartbeat else None
+    def advanced(self, member_steps: int, seconds: float) -> None:
+        self._progress.advance(member_steps, seconds / max(self._crew.working, 1))
+
+    def halted(self) -> BaseException | None:
+        return self._crew.halted() or (self._heartbeat.lost if self._heartbeat else None)
 
     def saved(self, trainees: list[Trainee]) -> None:
         for trainee in trainees:
