@@ -43,9 +43,11 @@ def finish(process, status=0):
     return out, err
 
 
-def wait_for(process, folder, pattern):
-    while not any(Path(folder).glob(pattern)):
+def wait_for(process, folder, pattern, count=1):
+    deadline = time.monotonic() + 600
+    while len(list(Path(folder).glob(pattern))) < count:
         assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline, f"{pattern} never appeared"
         time.sleep(0.005)
 
 

@@ -91,8 +91,8 @@ def test_small_groups_train_side_by_side_and_a_signal_saves_them_all(tmp_path):
 
     endless = start("endless", steps=10**6)
     try:
-        for width in (1, 2):  # One after the other, the second would never begin.
-            tiny.wait_for(endless, tmp_path, f"endless/members/*width*{width}*/result.json")
+        # One after the other, the second would never begin.
+        tiny.wait_for(endless, tmp_path, "endless/members/*/checkpoints", count=2)
         endless.send_signal(signal.SIGTERM)
         assert "nothing lost" in tiny.finish(endless, 128 + signal.SIGTERM)[1]
     finally:

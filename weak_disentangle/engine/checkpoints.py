@@ -4,8 +4,10 @@ Each member has its own, with no device or member axis. So a run resumes on any 
 and hosts, grows by seeds, and gives up one member without reading the rest.
 """
 
+import atexit
 import contextlib
 import logging
+import shutil
 import sys
 import tempfile
 import zlib
@@ -106,6 +108,8 @@ class Checkpoints:
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as ValueError.
             if isinstance(error, storage.Outage) or storage.is_passing(error):
                 raise
+            # Writes that were under way cannot be stopped, and may bring the draft back.
+            atexit.register(shutil.rmtree, draft, ignore_errors=True)
             return str(error).split(" [")[0].rpartition(": ")[2]
         finally:
             with contextlib.suppress(OSError):
