@@ -13,6 +13,7 @@ import colorsys
 import csv
 import functools
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -121,12 +122,16 @@ class Bench:
 
     def pointing(self) -> None:
         """Pan and tilt are the factors. Who is in the picture is left to the residual codes."""
-        labels = self.out / "pointing.csv"
-        with labels.open("w", newline="") as file:
-            rows = [row for row in photographs(self.args) if row["person"] not in UNSEEN_PEOPLE]
-            csv.writer(file).writerows(
-                [("image", "pan", "tilt"), *((r["image"], r["pan"], r["tilt"]) for r in rows)]
-            )
+        folder = self.out / "heads"  # Of copies, so that no unseen person lies beside them.
+        if not (labels := folder / "labels.csv").exists():
+            folder.mkdir(exist_ok=True)
+            rows = [("image", "pan", "tilt")]
+            for i, row in enumerate(photographs(self.args)):
+                if row["person"] not in UNSEEN_PEOPLE:
+                    copy = shutil.copyfile(row["image"], folder / f"{i}{row['image'].suffix}")
+                    rows.append((copy.name, row["pan"], row["tilt"]))
+            with labels.open("w", newline="") as file:
+                csv.writer(file).writerows(rows)
         self.run("pointing", "share", {"data": labels, "held_out": 0.1}, turns)
 
 

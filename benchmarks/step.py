@@ -114,7 +114,7 @@ def main() -> int:
     parser.add_argument("--members", default="1,4,16,64")
     parser.add_argument("--kinds", default="match,rank,label,none")
     parser.add_argument("--minutes", type=float, default=7.5)
-    parser.add_argument("--rounds", type=int, default=7, help="of turns with PyTorch; 0 for none")
+    parser.add_argument("--rounds", type=int, default=5, help="of turns with PyTorch; 0 for none")
     parser.add_argument("--out", type=Path, help="a JSON file for the rows")
     args = parser.parse_args()
     if not (torch := bool(importlib.util.find_spec("torch"))):

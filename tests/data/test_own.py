@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import weak_disentangle as wd
 from weak_disentangle import files
 from weak_disentangle.data.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
@@ -190,6 +191,18 @@ def test_labels_combine_with_pairs(load):
     assert dataset.factor_names == ("colour", "größe", "shape")
     assert dataset.factors[[0, 3, 4]].tolist() == [[-1, -1, 0], [-1, 0, 1], [-1, 1, -1]]
     assert dataset.supervision.label == ((1,), (2,))
+
+
+def test_pairs_are_drawn_from_labels_only_if_every_image_has_them(load, tmp_path):
+    def share_pairs(labelled):
+        load("image,size\n" + "\n".join(f"café/{i}.png,{i % 3}" for i in range(labelled)))
+        fields = {"data": str(tmp_path / "data.csv"), "image_size": 8, "held_out": 0.0}
+        return next(wd.batches("share:factor=all", fields))["match"].x
+
+    first, second = np.rint(255 * share_pairs(12)[..., 0, 0, 0] / 2) % 3
+    assert np.array_equal(first, second)
+    with pytest.raises(UserError, match="no share examples"):
+        share_pairs(9)
 
 
 def test_every_vote_is_kept_with_its_judge_and_line(load):
