@@ -210,15 +210,19 @@ def labels(args: argparse.Namespace) -> None:
 
 
 def arbitrary(args: argparse.Namespace) -> None:
-    """Ten arbitrary orders of a few images, each judged without error 300 times."""
-    photos, rng = protocol.omi(args.photos / "omi"), np.random.default_rng(0)
+    """A hundred arbitrary orders of a few images, each judged without error 300 times."""
+    photos, rng = protocol.omi(args.photos / "omi"), np.random.default_rng(10)
     for count in (20, 60):
-        images, rows = rng.choice(len(photos.names), count, replace=False), [HEADER]
-        for order in range(10):
-            for pair in rng.permutation(images)[np.sort(random_pairs(np.arange(count), 300, rng))]:
-                rows.append((*(photos.names[i] for i in pair), "less", f"order {order}"))
-        verdicts = learn(photos, images, rows, images, BACKBONES[0])[1]
-        print(f"{count} images:", dict(Counter(one["status"] for one in verdicts.values())))
+        statuses = Counter()
+        for _ in range(5):
+            images, rows = rng.choice(len(photos.names), count, replace=False), [HEADER]
+            for order in range(20):
+                places = np.sort(random_pairs(np.arange(count), 300, rng))
+                for pair in rng.permutation(images)[places]:
+                    rows.append((*(photos.names[i] for i in pair), "less", f"order {order}"))
+            verdicts = learn(photos, images, rows, images, BACKBONES[0])[1]
+            statuses.update(one["status"] for one in verdicts.values())
+        print(f"{count} images:", dict(statuses))
 
 
 def timed_run(what: str, data: Path, *flags: str) -> None:

@@ -19,7 +19,9 @@ from weak_disentangle.scores.score import Score, undefined
 
 SHARES = (1 / 8, 1 / 4, 1 / 2)  # Of the judgements, for the learning curve.
 LEARNED = 0.7  # The accuracy from which a factor is learned, and not just partly.
-CAUTION = 1.3  # Chance must lie this many 95% margins below an accuracy: folds share their data.
+# Chance must lie this many 95% margins below an accuracy. With nothing to learn, a fluke between
+# two folds counts once in each, which doubles the variance. So a test at 1% needs 2.33 √2 / 1.96.
+CAUTION = 1.7
 FEWEST_BY_LOT = 30  # With fewer, the accuracy is also taken on pairs that the page chose.
 WORTHWHILE = 0.005  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
