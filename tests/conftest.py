@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,13 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     if config.option.markexpr == "not slow":  # These tests spend far longer compiling than running.
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_to_compile():
+    """Training does this for itself, but many tests compile without it."""
+    if runtime := sys.modules.get("weak_disentangle.engine.runtime"):
+        runtime.make_room_to_compile()
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@ import itertools
 from types import SimpleNamespace
 
 import jax
+import psutil
 import pytest
 import tiny
 from hypothesis import given
@@ -79,3 +80,32 @@ def test_cohorts_of_a_turn_never_share_a_device_and_no_two_turns_would_fit_in_on
     used = [[device for cohort in turn for device in cohort.layout.span] for turn in turns]
     assert all(one == list(range(len(one))) and len(one) <= devices for one in used)
     assert all(len(a) + len(b) > devices for a, b in itertools.combinations(used, 2))
+
+
+def test_many_cores_do_not_hold_the_programs_of_every_group_at_once():
+    cohorts = [cohort for _ in range(20) for cohort in schedule.cut(some(1), 64, 2)]
+    assert [len(turn) for turn in schedule.side_by_side(cohorts, 64)] == [8, 8, 4]
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux limits memory mappings")
+def test_compiled_programs_are_let_go_before_memory_mappings_run_out(tmp_path, monkeypatch):
+    def mappings():
+        return len(psutil.Process().memory_maps(grouped=False))
+
+    tiny.train(tmp_path / "first", steps=1)
+    kept = [jax.jit(lambda x, power=power: x**power) for power in range(2, 40)]
+    for function in kept:
+        function(2.0)
+    before = mappings()
+
+    monkeypatch.setattr(runtime, "_MOST_MAPPINGS", 10**9)
+    runtime.make_room_to_compile()
+    assert all(function._cache_size() == 1 for function in kept)
+
+    monkeypatch.setattr(runtime, "_MOST_MAPPINGS", 0)
+    runtime.make_room_to_compile()
+    assert mappings() < before - len(kept)
+
+    assert kept[0](2.0) == 4
+    tiny.train(tmp_path / "second", steps=1)
+    assert kept[0]._cache_size() == 0

@@ -1,6 +1,7 @@
 """Setting JAX up, and saying what it runs on."""
 
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -16,6 +17,9 @@ _XLA_FLAGS = {
     # Hosts compile different programs at different times, so they cannot share out the tuning.
     "xla_gpu_shard_autotuning": "false",
 }
+
+# A third of the memory mappings that Linux allows a process by default (vm.max_map_count).
+_MOST_MAPPINGS = 65_530 // 3
 
 
 def configure(cpu_devices: int = 1) -> None:
@@ -33,6 +37,17 @@ def configure(cpu_devices: int = 1) -> None:
         # A member per core beats every core on each member: the matrices are small.
         with contextlib.suppress(RuntimeError):  # JAX has started already.
             jax.config.update("jax_num_cpu_devices", min(cpu_devices, cores()))
+
+
+def make_room_to_compile() -> None:
+    """Lets compiled programs go, if there are many. Those still needed come back from the disk.
+
+    On a CPU, the programs of one shape hold about 2,000 memory mappings for as long as JAX keeps
+    them, and XLA crashes the process when Linux refuses it another.
+    """
+    if psutil.LINUX and Path("/proc/self/maps").read_bytes().count(b"\n") > _MOST_MAPPINGS:
+        jax.clear_caches()
+        gc.collect()
 
 
 def cores() -> int:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.members import Member, Shape
 
+MOST_IN_A_TURN = 8  # Their programs are all held at once: see `runtime.make_room_to_compile`.
+
 
 class Cohort(NamedTuple):
     members: list[Member]
@@ -38,7 +40,11 @@ def side_by_side(cohorts: Sequence[Cohort], devices: int) -> list[list[Cohort]]:
     """Turns, each of cohorts on different devices. A cohort joins the first turn with room."""
     turns: list[list[Cohort]] = []
     for members, layout in cohorts:
-        roomy = (turn for turn in turns if turn[-1].layout.span.stop + layout.devices <= devices)
+        roomy = (
+            turn
+            for turn in turns
+            if len(turn) < MOST_IN_A_TURN and turn[-1].layout.span.stop + layout.devices <= devices
+        )
         if turn := next(roomy, None):
             beside = dataclasses.replace(layout, first=turn[-1].layout.span.stop)
             turn.append(Cohort(members, beside))

@@ -9,6 +9,7 @@ from tqdm.auto import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.engine import runtime
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, unknown
@@ -159,6 +160,7 @@ class Run:
                 tell = functools.partial(bar.set_postfix_str, refresh=sys.stderr.isatty())
                 self._evaluate(model, protocol, generator, threshold, tell)
                 model.release()
+                runtime.make_room_to_compile()
         return results.publish(self.folder)
 
     def select(self, *, samples: int = Protocol.samples, seed: int = Protocol.seed) -> Selection:

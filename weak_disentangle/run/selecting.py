@@ -8,6 +8,7 @@ import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.engine import runtime
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.run.folder import RunFolder
 from weak_disentangle.run.model import Model
@@ -27,6 +28,7 @@ def select(
                 with contextlib.suppress(UserError):  # No sound checkpoint: it is unscored.
                     steps[id] = by_id[id].step
             by_id[id].release()
+            runtime.make_room_to_compile()
 
     candidates = {model.id: _candidate(model) for model in models}
     selection = rank_encoders(

@@ -163,6 +163,7 @@ class Training:
         # A group's cohorts share a program. Older ones are let go, with what they compiled.
         program = functools.lru_cache(jax.local_device_count())(self.job.feed.program)
         for turn in turns(cohorts, self.job.feed.streams):
+            runtime.make_room_to_compile()
             self._crew.run(
                 [
                     functools.partial(self._train_cohort, program(cohort.members[0].shape), cohort)
