@@ -1,5 +1,6 @@
 """Rows, intervals, marks and warnings, on hand-made scores."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -103,6 +104,18 @@ def test_settings_make_rows_and_folders_add_seeds(run):
         ("scene", "gan, rank=size, width=1", 2),
         ("scene", "gan, rank=size, width=2", 3),
     ]
+
+
+def test_a_label_among_many_fields_says_only_what_is_unusual(run):
+    base = {f"guided.{term}": 5 for term in ("rank", "contrast", "variance", "independence")}
+    ablations = run("ablations", [(base, 0.5), *((base | {name: 0}, 0.4) for name in base)])
+    assert [row["setting"] for row in compare(ablations).rows] == [
+        "gan, rank=size",
+        *(f"gan, rank=size, {name}=0" for name in base),
+    ]
+    cells = [dict(zip(base, x, strict=True)) for x in itertools.product((0, 5), repeat=4)]
+    grid = compare(run("grid", [(cell, 0.5) for cell in cells]))
+    assert [row["setting"].count("guided.") for row in grid.rows] == [4] * 16
 
 
 def test_no_member_counts_twice(run, seeds, tmp_path):

@@ -14,6 +14,7 @@ from weak_disentangle.report.study import defined, describe, group
 from weak_disentangle.scores import protocol
 
 _MEANS = (*PROPERTIES, *(f"generator_{kind}" for kind in PROPERTIES))
+_FIELDS_IN_A_LABEL = 3  # With more, a label keeps only those in which its row is unusual.
 
 
 class Row(TypedDict):
@@ -150,11 +151,27 @@ def _telling_fields(blocks: Sequence[Sequence[Trial]]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def _usual(trials: Sequence[Trial], telling: Sequence[str]) -> dict[str, Setting]:
+    """The base of a study that varies one thing at a time: what over two thirds of rows have."""
+    names = [name for name in telling if name != "method"]
+    if len(names) <= _FIELDS_IN_A_LABEL:
+        return {}
+    rows = [seeds[0].fields for seeds in group(trials, _key).values()]
+    usual = {}
+    for name in names:
+        counts = Counter(fields[name] for fields in rows if name in fields)
+        for value, count in counts.items():
+            if count > 1 and count / counts.total() > 2 / 3:
+                usual[name] = value
+    return usual
+
+
 def _by_setting(trials: Sequence[Trial], telling: Sequence[str]) -> dict[str, list[Trial]]:
     """The seeds of each setting, by a label that no other has."""
+    usual = _usual(trials, telling)
 
     def label(seeds: list[Trial]) -> str:
-        fields = {name: value for name, value in seeds[0].fields.items() if value is not None}
+        fields = {k: x for k, x in seeds[0].fields.items() if x not in (None, usual.get(k))}
         return ", ".join(filter(None, [seeds[0].method, describe(fields, telling)]))
 
     settings: list[list[Trial]] = []
