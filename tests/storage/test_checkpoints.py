@@ -43,3 +43,22 @@ def test_a_full_disk_gives_one_message_and_loses_nothing(tmp_path):
     assert "step 2" in message and "Is the disk full?" in message
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["1"]
     assert Checkpoints(storage.path(tmp_path)).newest() == 1
+
+
+# Whether a real write is left to the collector is a race, so this leaves one there.
+ABANDONED = """
+import asyncio
+loop = asyncio.new_event_loop()
+for cause in ("Error writing draft/state.orbax-checkpoint-tmp/0.0", "the program's own"):
+    loop.create_future().set_exception(ValueError(cause))
+loop.close()
+"""
+
+
+def test_a_full_disk_hides_abandoned_writes_and_no_other_failed_task(tmp_path):
+    pytest.importorskip("resource", reason="a limit on file sizes stands in for a full disk")
+    done = subprocess.run(
+        [sys.executable, "-c", FULL_DISK + ABANDONED, tmp_path], capture_output=True, text=True
+    )
+    assert "Error writing" not in done.stderr
+    assert "ValueError: the program's own" in done.stderr

@@ -174,12 +174,20 @@ def _orbax_silenced() -> Iterator[None]:
             hook(raised)
 
     logger.addFilter(is_no_error)
+    logging.getLogger("asyncio").addFilter(_is_no_abandoned_write)
     sys.unraisablehook = skip_abandoned_writes
     try:
         yield
     finally:
         logger.removeFilter(is_no_error)
-    sys.unraisablehook = hook  # Not after a failure: TensorStore's writes outlive it.
+    # Not after a failure: TensorStore's writes outlive it.
+    logging.getLogger("asyncio").removeFilter(_is_no_abandoned_write)
+    sys.unraisablehook = hook
+
+
+def _is_no_abandoned_write(record: logging.LogRecord) -> bool:
+    """Asyncio reports a write that failed after the first one whenever its task is collected."""
+    return not (record.exc_info and ".orbax-checkpoint-tmp" in str(record.exc_info[1]))
 
 
 @contextlib.contextmanager
