@@ -15,8 +15,8 @@ import numpy as np
 import usage
 from PIL import Image
 
+from weak_disentangle.backbones import DEFAULT, Extractor
 from weak_disentangle.engine import runtime
-from weak_disentangle.features import DEFAULT, Extractor
 
 
 def write_photographs(folder: Path, count: int, width: int, height: int) -> list[str]:

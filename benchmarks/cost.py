@@ -9,7 +9,7 @@ import jax
 
 import weak_disentangle as wd
 from weak_disentangle.engine.program import state_template
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.job import Job
 
 
 def main() -> None:

@@ -21,8 +21,8 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from weak_disentangle.data.builtin import scene
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets.builtin import scene
+from weak_disentangle.datasets.load import load_dataset
 
 ROWS = 1_000_000
 
@@ -91,7 +91,7 @@ def load(path: Path, size: int) -> None:
 
 
 def parse(path: Path, numbers: bool) -> None:
-    from weak_disentangle.data.io.csvfile import read_table
+    from weak_disentangle.io.csvfile import read_table
 
     table = read_table(path)
     assert len(table.numbers() if numbers else table) == ROWS

@@ -15,11 +15,11 @@ import numpy as np
 import photos_protocol
 from scipy import stats
 
-from weak_disentangle.features import Extractor
-from weak_disentangle.judge import choosing
-from weak_disentangle.methods.probe.basis import Basis, Design
-from weak_disentangle.methods.probe.evidence import Evidence
-from weak_disentangle.methods.probe.fitting import fit
+from weak_disentangle.backbones import Extractor
+from weak_disentangle.probe import choosing
+from weak_disentangle.probe.basis import Basis, Design
+from weak_disentangle.probe.evidence import Evidence
+from weak_disentangle.probe.fitting import fit
 
 CHOSEN = (100, 150, 300)
 RANDOM = (100, 150, 200, 300, 450, 600, 900, 1400)

@@ -20,10 +20,10 @@ import numpy as np
 import usage
 from sklearn.ensemble import GradientBoostingClassifier
 
-from weak_disentangle.data.builtin.scene import scene
-from weak_disentangle.scores.anyone import score_codes
+from weak_disentangle.datasets.builtin.scene import scene
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.metrics.dci import purity
+from weak_disentangle.scores.outside import score_codes
 from weak_disentangle.scores.protocol import METRICS, Protocol
 
 Case = tuple[np.ndarray, np.ndarray]  # Codes and factors.

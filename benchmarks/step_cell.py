@@ -15,15 +15,15 @@ import numpy as np
 import usage
 
 import weak_disentangle as wd
+from weak_disentangle.backbones import DEFAULT
+from weak_disentangle.backbones.network import CachedBackbone
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.program import initial_state, state_template
-from weak_disentangle.features import DEFAULT
-from weak_disentangle.features.network import CachedBackbone
 from weak_disentangle.methods.direct.learner import Direct
 from weak_disentangle.methods.gan import Gan
 from weak_disentangle.networks import layers
-from weak_disentangle.run.batches import iterate
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.batches import iterate
+from weak_disentangle.training.job import Job
 
 CONFIGS = {"none": "unsupervised", "label": "label", "match": "share", "rank": "rank"}
 Runner = Callable[[int], float]  # steps -> seconds

@@ -23,14 +23,14 @@ from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import weak_disentangle as wd
-from weak_disentangle.data import load
-from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.datasets import load
+from weak_disentangle.datasets.dataset import Dataset, Images
 from weak_disentangle.engine import memory, runtime
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.program import state_template
-from weak_disentangle.run import job
 from weak_disentangle.settings.fields import PRESETS
 from weak_disentangle.supervision.draws import SIDES
+from weak_disentangle.training import job
 
 CHIP_BYTES = int(15.75 * 2**30)  # What a v5e leaves to a program.
 CONFIGS = {"none": "unsupervised", "label": "label", "match": "share", "rank": "rank:factor=1"}

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from weak_disentangle import api
-from weak_disentangle.data.builtin.sprites import Paint
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets.builtin.sprites import Paint
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.oracle import fit_predictor
 from weak_disentangle.scores.protocol import Protocol

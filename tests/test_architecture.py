@@ -11,8 +11,9 @@ import weak_disentangle as wd
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "weak_disentangle"
 ORDER = (
-    *("__main__", "cli", "judge", "api", "run", "comparison", "report", "engine", "settings"),
-    *("methods", "scores", "features", "networks", "supervision", "data", "theory"),
+    *("__main__", "cli", "judge", "api", "training", "uses", "export", "runs", "comparison"),
+    *("report", "engine", "settings", "methods", "probe", "scores", "backbones", "networks"),
+    *("supervision", "datasets", "judgements", "io", "theory"),
     *("files", "storage", "errors", "__init__"),
 )
 SOURCES = {path: ast.parse(path.read_text()) for path in sorted(PACKAGE.rglob("*.py"))}

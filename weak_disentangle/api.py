@@ -9,15 +9,15 @@ from ml_collections import ConfigDict
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError
-from weak_disentangle.run import study
-from weak_disentangle.run.batches import iterate
-from weak_disentangle.run.folder import RunFolder
-from weak_disentangle.run.identity import locate
-from weak_disentangle.run.job import Job
-from weak_disentangle.run.saved import Run
-from weak_disentangle.run.training import Training
+from weak_disentangle.runs.folder import RunFolder
+from weak_disentangle.runs.identity import locate
+from weak_disentangle.runs.saved import Run
 from weak_disentangle.settings.loading import config_name, load_config, override
 from weak_disentangle.supervision.sampler import Batch
+from weak_disentangle.training import study
+from weak_disentangle.training.batches import iterate
+from weak_disentangle.training.job import Job
+from weak_disentangle.training.stepped import Training
 
 Path = str | os.PathLike[str]
 

@@ -17,9 +17,9 @@ from scipy import stats
 from weak_disentangle.cli.main import main
 from weak_disentangle.comparison.estimates import differ, estimate
 from weak_disentangle.errors import UserError
-from weak_disentangle.run.comparing import compare
 from weak_disentangle.scores.protocol import Protocol
 from weak_disentangle.scores.score import score
+from weak_disentangle.uses.comparing import compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.run.comparing import compare
+from weak_disentangle.uses.comparing import compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 NAMES = [

@@ -1,6 +1,6 @@
 import numpy as np
 
-from weak_disentangle.data.io.images import prepare_batches
+from weak_disentangle.datasets.images import prepare_batches
 
 
 def prepare_images(*arguments, **options):

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from weak_disentangle.data.io import arrayfile, pixels
-from weak_disentangle.data.load import load_dataset, outline
+from weak_disentangle.datasets.load import load_dataset, outline
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.io import arrayfile, pixels
 
 RGB = np.random.default_rng(0).integers(256, size=(12, 8, 8, 3), dtype=np.uint8)
 GREY = RGB[..., :1]

@@ -11,12 +11,12 @@ import pytest
 from data.preparing import prepare_images
 from PIL import Image
 
-from weak_disentangle.data.benchmarks import readers
-from weak_disentangle.data.catalog import CATALOG
-from weak_disentangle.data.factors import grid_classes
-from weak_disentangle.data.io import pixels
-from weak_disentangle.data.load import load_dataset, outline, peek
+from weak_disentangle.datasets.benchmarks import readers
+from weak_disentangle.datasets.catalog import CATALOG
+from weak_disentangle.datasets.factors import grid_classes
+from weak_disentangle.datasets.load import load_dataset, outline, peek
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import pixels
 
 SPRITES = "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
 

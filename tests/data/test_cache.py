@@ -6,9 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from weak_disentangle.data.io import arrays, cache, source
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets import arrays, source
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import cache
 
 IMAGES = np.random.default_rng(0).integers(256, size=(2, 3, 8, 8, 3), dtype=np.uint8)
 
@@ -64,7 +65,7 @@ def test_a_full_disk_leaves_nothing_behind(path, monkeypatch):
 
 BUILD = """
 import os, sys, time
-from weak_disentangle.data.io import cache
+from weak_disentangle.io import cache
 
 def build(entry):
     (entry / "value").write_text("half")

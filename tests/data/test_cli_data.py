@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.data import preview
-from weak_disentangle.data.builtin import example
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets import preview
+from weak_disentangle.datasets.builtin import example
+from weak_disentangle.datasets.load import load_dataset
 
 
 def as_json(capsys, *arguments):

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weak_disentangle import files
-from weak_disentangle.data.io.csvfile import read_table
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.io.csvfile import read_table
 
 CLEAN = "größe,y\n1.5,2\n-3.25,4\n"
 

@@ -6,10 +6,10 @@ import threading
 import numpy as np
 import pytest
 
-from weak_disentangle.data.benchmarks.download import Remote
-from weak_disentangle.data.benchmarks.published import Published
-from weak_disentangle.data.factors import grid_classes
-from weak_disentangle.data.io.source import Request
+from weak_disentangle.datasets.benchmarks.download import Remote
+from weak_disentangle.datasets.benchmarks.published import Published
+from weak_disentangle.datasets.factors import grid_classes
+from weak_disentangle.datasets.source import Request
 from weak_disentangle.errors import UserError
 
 _file = io.BytesIO()

@@ -6,7 +6,7 @@ import tiny
 from PIL import Image
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.data.io.csvfile import read_table
+from weak_disentangle.io.csvfile import read_table
 
 SIZES = [(20, 30), (64, 64), (9, 5)]
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.factors import UNKNOWN, FactorTable
-from weak_disentangle.data.load import load_dataset
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.factors import UNKNOWN, FactorTable
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.judgements.pairs import Pairs
 
 RNG = np.random.default_rng(0)
 

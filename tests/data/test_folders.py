@@ -9,10 +9,10 @@ import pytest
 from data.preparing import prepare_images
 from PIL import Image
 
-from weak_disentangle.data.io import imagefiles, pixels
-from weak_disentangle.data.load import load_dataset, peek
-from weak_disentangle.data.overview import describe_dataset
+from weak_disentangle.datasets.load import load_dataset, peek
+from weak_disentangle.datasets.overview import describe_dataset
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.io import imagefiles, pixels
 
 RNG = np.random.default_rng(0)
 

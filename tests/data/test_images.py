@@ -6,9 +6,9 @@ import pytest
 from data.preparing import prepare_images
 from PIL import Image
 
-from weak_disentangle.data.io.imagefiles import read_image
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.io.imagefiles import read_image
 
 RGB = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
 GREY = RGB[..., 0]

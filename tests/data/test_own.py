@@ -7,7 +7,7 @@ from PIL import Image
 
 import weak_disentangle as wd
 from weak_disentangle import files
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.supervision.pools import build_pools
 from weak_disentangle.theory.supervision import Supervision, format_sets, parse_sets

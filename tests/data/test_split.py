@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.pairs import Pairs
-from weak_disentangle.data.split import hold_out
+from weak_disentangle.datasets.dataset import Dataset, Images
+from weak_disentangle.datasets.split import hold_out
+from weak_disentangle.judgements.pairs import Pairs
 
 
 def dataset(count, rows=None, factor=None, factors=None):

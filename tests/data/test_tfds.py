@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from weak_disentangle.data.factors import grid_classes
-from weak_disentangle.data.io import pixels, tfds
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets import tfds
+from weak_disentangle.datasets.factors import grid_classes
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import pixels
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import weak_disentangle as wd
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.methods.direct.learner import Direct
 from weak_disentangle.methods.direct.method import decibels
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.job import Job
 
 
 def flat(squares):

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from weak_disentangle.engine.crew import Crew
+from weak_disentangle.engine.threads import Crew
 
 
 def test_tasks_overlap_while_they_wait_and_at_no_other_time():

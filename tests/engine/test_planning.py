@@ -12,7 +12,7 @@ import weak_disentangle as wd
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.errors import Notice
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.job import Job
 
 
 def some(count):

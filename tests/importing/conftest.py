@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from weak_disentangle.data.importing.convert import import_table
+from weak_disentangle.judgements.importing.convert import import_table
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from weak_disentangle.cli.main import main
-from weak_disentangle.data.load import load_dataset
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
 
 HEADER = ["a", "b", "relation", "factor"]

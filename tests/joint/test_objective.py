@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from weak_disentangle.data.builtin import banana
+from weak_disentangle.datasets.builtin import banana
 from weak_disentangle.engine.members import as_attributes
 from weak_disentangle.methods.joint.bounds import BOUNDS
 from weak_disentangle.methods.joint.learner import JointMatching, Modules

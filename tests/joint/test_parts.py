@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 
-from weak_disentangle.data.builtin import banana
-from weak_disentangle.data.io.samples import holds_vectors, read_samples
-from weak_disentangle.data.load import load_dataset, outline
+from weak_disentangle.datasets.builtin import banana
+from weak_disentangle.datasets.load import load_dataset, outline
+from weak_disentangle.datasets.samples import holds_vectors, read_samples
 from weak_disentangle.methods.joint.results import quantile_grid
 from weak_disentangle.networks.critics import PatchCritic, RatioCritic
 from weak_disentangle.networks.layers import Style
 from weak_disentangle.networks.translators import neighbourhoods
-from weak_disentangle.run.translating import output_names
 from weak_disentangle.scores.distances import energy_distance, mean_squared_error
+from weak_disentangle.uses.translating import output_names
 
 SAMPLES = arrays(float, st.integers(1, 12), elements=st.integers(-50, 50).map(float))
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from weak_disentangle.judge import choosing
-from weak_disentangle.methods.probe.basis import Design
-from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
-from weak_disentangle.methods.probe.fitting import fit
+from weak_disentangle.probe import choosing
+from weak_disentangle.probe.basis import Design
+from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.fitting import fit
 
 NONE = np.zeros((0, 2), int)
 

@@ -17,9 +17,10 @@ from scipy import stats
 
 from tests.judge import discs
 from weak_disentangle import UserError, files
+from weak_disentangle.backbones import Extractor
 from weak_disentangle.errors import Notice
-from weak_disentangle.features import Extractor
-from weak_disentangle.judge import choosing, findings, learning, session
+from weak_disentangle.judge import findings, learning, session
+from weak_disentangle.probe import choosing
 
 
 def pair_of(row):

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from tests.judge import discs
 from weak_disentangle import UserError, load_dataset
-from weak_disentangle.data.own.rows import name_fault
-from weak_disentangle.data.text import fold, tidy
+from weak_disentangle.io.text import fold, tidy
 from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.store import AnswerStore, StoredRow
+from weak_disentangle.judgements.rows import name_fault
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 ROW = StoredRow(4, 2, "greater", ("size",), "judge_1", "random")

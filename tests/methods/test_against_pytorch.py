@@ -6,7 +6,7 @@ import pytest
 import tiny
 
 import weak_disentangle as wd
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.job import Job
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.engine.program import initial_state, state_template
 from weak_disentangle.methods import registry
-from weak_disentangle.run.job import Job
+from weak_disentangle.training.job import Job
 
 MIXED = "mixed:label=4,share=0+1,change=2,rank=3"
 

@@ -10,10 +10,10 @@ from scipy import special, stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 
-from weak_disentangle.methods.probe import categories, ordered
-from weak_disentangle.methods.probe.basis import Basis
-from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
-from weak_disentangle.methods.probe.fitting import fit
+from weak_disentangle.probe import categories, ordered
+from weak_disentangle.probe.basis import Basis
+from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.fitting import fit
 
 
 def area(fitted):

@@ -5,16 +5,16 @@ import dataclasses
 
 import numpy as np
 import pytest
-from features import tiny_backbone
+from backbones import tiny_backbone
 from PIL import Image
 from probe import world
 from probe.world import COUNT, FEATURES, JUDGED, KIND, LIGHT, SIZE
 
 import weak_disentangle as wd
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.probe import verdict
-from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME
-from weak_disentangle.methods.probe.gathering import gather
+from weak_disentangle.probe import verdict
+from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME
+from weak_disentangle.probe.gathering import gather
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 NAMES = [f"{'images' if i < JUDGED else 'new'}/{i}.png" for i in range(COUNT)]

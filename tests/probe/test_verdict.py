@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from probe import world
 from probe.world import DESIGN, JUDGED, KIND, LIGHT, SIZE
 
-from weak_disentangle.methods.probe import validation, verdict
-from weak_disentangle.methods.probe.evidence import GREATER, LESS, Evidence
-from weak_disentangle.methods.probe.fitting import fit
-from weak_disentangle.methods.probe.folds import folds
+from weak_disentangle.probe import validation, verdict
+from weak_disentangle.probe.evidence import GREATER, LESS, Evidence
+from weak_disentangle.probe.fitting import fit
+from weak_disentangle.probe.folds import folds
 
 
 def assess(evidence):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from weak_disentangle.methods.probe.basis import Basis
-from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.basis import Basis
+from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
 
 COUNT, JUDGED = 500, 350  # The images from JUDGED on are unseen.
 BLOCKS = {"class_1": 24, "class_2": 24, "pixels": 16}

@@ -8,11 +8,11 @@ import numpy as np
 from weak_disentangle import files
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.program import initial_state
-from weak_disentangle.run import identity, scoring
-from weak_disentangle.run.folder import RunFolder
-from weak_disentangle.run.job import Job
+from weak_disentangle.runs import identity, scoring
+from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.scores.score import score
 from weak_disentangle.settings.loading import load_config
+from weak_disentangle.training.job import Job
 
 METRICS = ("mig", "modularity", "ranking_accuracy")
 

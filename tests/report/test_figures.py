@@ -17,7 +17,7 @@ from tests.report import synthetic
 from weak_disentangle import product
 from weak_disentangle.errors import Notice, UserError
 from weak_disentangle.report import (
-    beside,
+    against_paper,
     build,
     comparisons,
     curves,
@@ -29,8 +29,8 @@ from weak_disentangle.report import (
 )
 from weak_disentangle.report.choice import choose
 from weak_disentangle.report.study import SINGLE, Study
-from weak_disentangle.run.folder import RunFolder
-from weak_disentangle.run.results import gather
+from weak_disentangle.runs.folder import RunFolder
+from weak_disentangle.runs.results import gather
 
 
 @pytest.fixture
@@ -122,7 +122,9 @@ def test_the_full_study_has_its_figures_and_the_papers_claim(study_of):
     )
     for figure in found.values():
         assert drawn(figure.panels[-1]).lines
-    assert "in 6 of 6 comparisons of medians" in [ours for _, ours, _ in beside.findings(study)]
+    assert "in 6 of 6 comparisons of medians" in [
+        ours for _, ours, _ in against_paper.findings(study)
+    ]
     assert (
         "Nothing is predicted for 2 of the members: there is no supervision."
         in guarantees.tally(study).notes
@@ -159,9 +161,9 @@ def test_the_verdict_counts_misses_and_names_exceptions(study_of):
 
 def test_differences_from_the_paper_are_named(study_of):
     study = study_of("rank:factor=3", {"steps": paper.STEPS, "model.architecture": "conv"})
-    differing = [what for what, _, _, differs in beside.setup(study) if differs]
+    differing = [what for what, _, _, differs in against_paper.setup(study) if differs]
     assert differing == ["data", "image size", "hyperparameter settings"]
-    assert beside.findings(study)[0][2] == "0.96"
+    assert against_paper.findings(study)[0][2] == "0.96"
 
 
 def test_the_papers_heatmaps_have_the_one_exception_that_it_reports():

@@ -96,7 +96,7 @@ def test_a_released_run_gets_all_of_it_once_its_data_is_found(tmp_path, monkeypa
     with tarfile.open(Path(__file__).parents[1] / "release/format1.tar.xz") as packed:
         packed.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("weak_disentangle.run.reporting._traversals", lambda *_: ([], []))
+    monkeypatch.setattr("weak_disentangle.uses.reporting._traversals", lambda *_: ([], []))
     (member,) = Path("runs/guided_csv/members").iterdir()
     curves = json.loads((member / "curves.json").read_text())
     for point in curves["points"]:  # The losses' panels are slow to draw.

@@ -15,7 +15,7 @@ import weak_disentangle as wd
 from tests.report import synthetic
 from weak_disentangle.cli.main import main
 from weak_disentangle.report import pictures
-from weak_disentangle.run import concluding
+from weak_disentangle.training import concluding
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from PIL import Image
 import weak_disentangle as wd
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.errors import Notice
-from weak_disentangle.run.assessing import next_checkpoint
+from weak_disentangle.training.assessing import next_checkpoint
 
 
 def build(task, config):

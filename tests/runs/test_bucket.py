@@ -11,7 +11,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import weak_disentangle as wd
 from weak_disentangle import files
 from weak_disentangle.engine.hosts import Heartbeat, wait_until_silent
-from weak_disentangle.run.folder import RunFolder
+from weak_disentangle.runs.folder import RunFolder
 
 
 class Bucket(MemoryFileSystem):

@@ -12,13 +12,13 @@ import onnx
 import onnxruntime
 import pytest
 import tiny
-from features import tiny_backbone
+from backbones import tiny_backbone
 from jax import lax
 from PIL import Image
 
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
-from weak_disentangle.run import exporting, onnx_graph, onnx_rules
+from weak_disentangle.export import exporting, onnx_graph, onnx_rules
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0.1, 0.9, (3, 6, 5, 4)).astype(np.float32)

@@ -10,7 +10,7 @@ from PIL import Image
 
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
-from weak_disentangle.run.finding import Move, squared_distances
+from weak_disentangle.uses.finding import Move, squared_distances
 
 
 def test_a_factor_counts_once_whatever_its_units_and_its_number_of_codes():

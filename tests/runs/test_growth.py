@@ -11,8 +11,8 @@ import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.errors import Notice
 from weak_disentangle.methods.registry import load_plugin
-from weak_disentangle.run import growth
-from weak_disentangle.run.job import Job
+from weak_disentangle.training import growth
+from weak_disentangle.training.job import Job
 
 PLUGIN = tiny.ROOT / "examples/own_method.py"
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from weak_disentangle.data.dataset import Dataset, Images
+from weak_disentangle.datasets.dataset import Dataset, Images
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import weak_disentangle as wd
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.protocol import RANKING, Protocol
 from weak_disentangle.scores.selection import merit

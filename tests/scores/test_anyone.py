@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.scores.anyone import score_codes, score_encoder
+from weak_disentangle.scores.outside import score_codes, score_encoder
 from weak_disentangle.scores.protocol import differences
 
 FACTORS = np.indices((3, 4, 5)).reshape(3, -1).T
@@ -106,7 +106,7 @@ def test_an_encoder_gets_bounded_channels_first_batches(make_data, grid):
 def test_scoring_loads_no_jax():
     program = (
         "import sys, weak_disentangle.cli.score, weak_disentangle.scores.generator\n"
-        "from weak_disentangle.scores.anyone import score_encoder\n"
+        "from weak_disentangle.scores.outside import score_encoder\n"
         "score_encoder(lambda x: x[:, 2, :, 0], 'scene', image_size=8, metrics='mig', samples=99)\n"
         "sys.exit('jax' in sys.modules)"
     )

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from weak_disentangle.data.factors import UNKNOWN
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.factors import UNKNOWN
 from weak_disentangle.errors import UserError
-from weak_disentangle.scores.anyone import score_codes
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores.consistency import score_consistency
 from weak_disentangle.scores.encoder import score_dataset
+from weak_disentangle.scores.outside import score_codes
 from weak_disentangle.scores.protocol import METRICS, Protocol
 
 KINDS = ("consistency", "restrictiveness")

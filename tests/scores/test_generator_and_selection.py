@@ -8,10 +8,10 @@ from scipy import special
 
 from weak_disentangle import api
 from weak_disentangle.cli.main import main
-from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.load import load_dataset
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.dataset import Dataset, Images
+from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores import oracle
 from weak_disentangle.scores.generator import score_generator
 from weak_disentangle.scores.oracle import fit_predictor

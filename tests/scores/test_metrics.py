@@ -11,11 +11,11 @@ from sklearn.feature_selection import mutual_info_classif
 from sklearn.metrics import mutual_info_score
 
 from weak_disentangle.errors import Notice, UserError
-from weak_disentangle.scores.anyone import score_codes
 from weak_disentangle.scores.metrics import boosting
 from weak_disentangle.scores.metrics.boosting import boost
 from weak_disentangle.scores.metrics.infomec import neighbour_information
 from weak_disentangle.scores.metrics.information import discretize, mutual_information
+from weak_disentangle.scores.outside import score_codes
 from weak_disentangle.scores.protocol import METRICS, parse_metrics
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.utils.class_weight import compute_sample_weight
 
-from weak_disentangle.scores.anyone import score_codes
+from weak_disentangle.scores.outside import score_codes
 
 SIZES, TRAIN, TEST = (2, 3, 4, 25), 1500, 1000  # The last is nuisance.
 ROUNDS = 5  # Of boosting. Its own tests compare all 100.

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.engine import schedule
-from weak_disentangle.run.roster import DataFacts, list_members
 from weak_disentangle.settings.fields import PRESETS, flatten, resolve
 from weak_disentangle.theory.supervision import Supervision, format_sets, parse_sets
+from weak_disentangle.training.planning import DataFacts, list_members
 
 NAMES = ("floor_hue", "wall_hue", "object_hue", "scale", "shape", "orientation")
 FACTS = DataFacts("scene", NAMES, (16, 16, 3), 0)

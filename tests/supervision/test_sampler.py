@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import weak_disentangle as wd
-from weak_disentangle.data.builtin.scene import scene
-from weak_disentangle.data.dataset import Dataset, Images, Pairs
+from weak_disentangle.datasets.builtin.scene import scene
+from weak_disentangle.datasets.dataset import Dataset, Images, Pairs
 from weak_disentangle.supervision.draws import draw_latents
 from weak_disentangle.supervision.pools import build_pools
 from weak_disentangle.supervision.sampler import Sampler

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from theory import calculus_reference as reference
 
-from weak_disentangle.data.groups import group_rows
+from weak_disentangle.datasets.groups import group_rows
 from weak_disentangle.scores.consistency import from_groups
 from weak_disentangle.supervision.guarantees import guarantees
 from weak_disentangle.theory import zigzag

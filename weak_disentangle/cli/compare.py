@@ -12,7 +12,7 @@ from weak_disentangle import files
 from weak_disentangle.cli import tables
 from weak_disentangle.comparison.estimates import FEWEST_SEEDS
 from weak_disentangle.comparison.table import Comparison
-from weak_disentangle.run.comparing import compare
+from weak_disentangle.uses.comparing import compare
 
 _METRICS_ACROSS = 4  # More would not fit a terminal, and go in further tables.
 

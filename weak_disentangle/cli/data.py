@@ -10,10 +10,10 @@ from collections.abc import Sequence
 
 from weak_disentangle import files
 from weak_disentangle.cli import data_import
-from weak_disentangle.data import load, overview
-from weak_disentangle.data.benchmarks.published import download_dir
-from weak_disentangle.data.builtin.example import write_example
-from weak_disentangle.data.io import pixels
+from weak_disentangle.datasets import load, overview
+from weak_disentangle.datasets.benchmarks.published import download_dir
+from weak_disentangle.datasets.builtin.example import write_example
+from weak_disentangle.io import pixels
 
 _SOURCE_FLAGS = ("data_dir", "labels", "factors", "skip_missing")
 
@@ -122,7 +122,7 @@ def _print_table(rows: Sequence[Sequence[object]]) -> None:
 
 
 def _preview(args: argparse.Namespace) -> None:
-    from weak_disentangle.data.preview import preview_dataset  # Matplotlib is slow to import.
+    from weak_disentangle.datasets.preview import preview_dataset  # Matplotlib is slow to import.
 
     options = {key: getattr(args, key) for key in (*_SOURCE_FLAGS, "fit")}
     dataset = load.load_dataset(args.data, args.image_size, held_out=0, **options)

@@ -5,8 +5,8 @@ import dataclasses
 import shlex
 
 from weak_disentangle import files
-from weak_disentangle.data.text import counted, some
 from weak_disentangle.errors import UserError
+from weak_disentangle.io.text import counted, some
 
 SUMMARY = "turn another tool's table of comparisons or labels into a CSV for `train`"
 _COLUMNS = {
@@ -43,7 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from weak_disentangle.data.importing.convert import import_table  # Arrow is slow to import.
+    from weak_disentangle.judgements.importing.convert import (
+        import_table,  # Arrow is slow to import.
+    )
 
     if not all("=" in each for each in args.means):
         raise UserError("--means takes ANSWER=MEANING, as in --means=1=left.")

@@ -9,8 +9,8 @@ The results have the size of the training images. --by=0 gives plain reconstruct
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.data.text import counted
-from weak_disentangle.run.editing import write_edits
+from weak_disentangle.io.text import counted
+from weak_disentangle.uses.editing import write_edits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

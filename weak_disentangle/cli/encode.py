@@ -6,7 +6,7 @@ The images are cropped and scaled exactly as the run's training images were.
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.run.dry_run import count
+from weak_disentangle.training.dry_run import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

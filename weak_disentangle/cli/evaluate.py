@@ -10,7 +10,7 @@ import argparse
 
 from weak_disentangle.cli import options, summary
 from weak_disentangle.cli.score import add_protocol
-from weak_disentangle.run.scoring import THRESHOLD
+from weak_disentangle.runs.scoring import THRESHOLD
 
 _PROTOCOL = ("samples", "train_points", "test_points", "seed", "standardize")
 

@@ -9,7 +9,7 @@ import textwrap
 
 from weak_disentangle import files
 from weak_disentangle.cli import options
-from weak_disentangle.data.text import some
+from weak_disentangle.io.text import some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

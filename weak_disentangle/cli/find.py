@@ -6,7 +6,7 @@ With --more or --less and no --like, it lists the images that have the most or t
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.data.text import counted, some
+from weak_disentangle.io.text import counted, some
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

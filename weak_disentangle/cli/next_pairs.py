@@ -8,7 +8,7 @@ Once its `relation` column is filled in, the file is a CSV of pairs.
 import argparse
 
 from weak_disentangle.cli.judge import add_subject
-from weak_disentangle.data.text import counted
+from weak_disentangle.io.text import counted
 from weak_disentangle.judge.crowd import next_pairs
 
 

@@ -5,8 +5,8 @@ import argparse
 from weak_disentangle import api
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.registry import load_plugin
-from weak_disentangle.run.model import Model
-from weak_disentangle.run.saved import Run
+from weak_disentangle.runs.model import Model
+from weak_disentangle.runs.saved import Run
 
 
 def add_plugin(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ import argparse
 import jax
 
 from weak_disentangle.cli import options
-from weak_disentangle.run.reporting import report
+from weak_disentangle.uses.reporting import report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,8 +14,8 @@ from typing import cast
 
 from weak_disentangle import files
 from weak_disentangle.cli import tables
-from weak_disentangle.data.text import counted
-from weak_disentangle.scores.anyone import NamedScores
+from weak_disentangle.io.text import counted
+from weak_disentangle.scores.outside import NamedScores
 from weak_disentangle.scores.protocol import METRICS, Progress, Protocol, parse_metrics
 from weak_disentangle.scores.reading import score_files
 

@@ -12,9 +12,9 @@ from rich.table import Table
 
 from weak_disentangle import files, storage
 from weak_disentangle.cli import tables
-from weak_disentangle.methods.probe.record import Verdict
+from weak_disentangle.probe.record import Verdict
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
-from weak_disentangle.run.results import describe_fall
+from weak_disentangle.runs.results import describe_fall
 from weak_disentangle.scores.score import EncoderScores
 
 _MOST_IN_FULL, _MOST_ROWS = 4, 64

@@ -17,10 +17,10 @@ from weak_disentangle import api
 from weak_disentangle.cli import options, summary
 from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.run import study
-from weak_disentangle.run.dry_run import describe_plan
 from weak_disentangle.settings.loading import config_name, load_config
 from weak_disentangle.settings.sweeps import product
+from weak_disentangle.training import study
+from weak_disentangle.training.dry_run import describe_plan
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

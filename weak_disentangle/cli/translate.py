@@ -9,8 +9,8 @@ The images are cropped and scaled exactly as that domain's training images were.
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.run.dry_run import count
-from weak_disentangle.run.translating import write_translations
+from weak_disentangle.training.dry_run import count
+from weak_disentangle.uses.translating import write_translations
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.members import Member, Shape

@@ -11,12 +11,12 @@ from tqdm import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.judge import choosing
-from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import Factor, Factors
 from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.learning import Known, Learning
 from weak_disentangle.judge.store import AnswerStore
+from weak_disentangle.probe import choosing
+from weak_disentangle.probe.choosing import Pair
 
 MAX_COUNT = 20_000
 _WORDING = {"rank": "Which has more {}?", "share": "Do they have the same {}?"}

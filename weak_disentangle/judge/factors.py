@@ -4,11 +4,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from weak_disentangle.data.factors import MAX_FACTORS
-from weak_disentangle.data.own.rows import name_fault
-from weak_disentangle.data.text import fold, tidy
 from weak_disentangle.errors import UserError, unknown
+from weak_disentangle.io.text import fold, tidy
 from weak_disentangle.judge.store import AnswerStore
+from weak_disentangle.judgements.rows import name_fault
+from weak_disentangle.theory.supervision import MAX_FACTORS
 
 MAX_NAME = 100  # Characters, of a factor or a judge.
 RELATIONS = {"rank": ("greater", "less", "equal"), "share": ("same", "different")}

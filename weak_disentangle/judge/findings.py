@@ -7,18 +7,17 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from weak_disentangle import files
-from weak_disentangle.data.text import natural_order
 from weak_disentangle.errors import UserError
-from weak_disentangle.judge import choosing
+from weak_disentangle.io.text import natural_order
 from weak_disentangle.judge.factors import Factor
 from weak_disentangle.judge.gallery import Shown
 from weak_disentangle.judge.learning import Known, Preparation
 from weak_disentangle.judge.session import Session
 from weak_disentangle.judge.store import StoredRow
-from weak_disentangle.methods.probe import verdict, wording
-from weak_disentangle.methods.probe.evidence import Evidence
-from weak_disentangle.methods.probe.fitting import Fit, fit
-from weak_disentangle.methods.probe.record import FactorVerdict
+from weak_disentangle.probe import choosing, verdict, wording
+from weak_disentangle.probe.evidence import Evidence
+from weak_disentangle.probe.fitting import Fit, fit
+from weak_disentangle.probe.record import FactorVerdict
 
 SETTLED = 0.05  # The share of predictions that the last quarter of the answers may still change.
 ENOUGH = 100  # Answers before which the advice is never to stop.

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 from PIL import Image
 
-from weak_disentangle.data.io import imagefiles, pixels
-from weak_disentangle.data.text import name_within
 from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io import imagefiles, pixels
+from weak_disentangle.io.text import name_within
 
 MAX_IMAGES = 100_000
 SIDES = {"small": 320, "large": 1600, "full": None}  # The longest side, in pixels.

@@ -7,15 +7,15 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from weak_disentangle.backbones import Extractor, thumbnail
 from weak_disentangle.errors import UserError
-from weak_disentangle.features import Extractor, thumbnail
-from weak_disentangle.judge import choosing
-from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import Factor
 from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.store import StoredRow
-from weak_disentangle.methods.probe.basis import SAMPLE, Basis, Design
-from weak_disentangle.methods.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe import choosing
+from weak_disentangle.probe.basis import SAMPLE, Basis, Design
+from weak_disentangle.probe.choosing import Pair
+from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
 
 FIRST_STAGE = 400  # Images that the first model knows. Each stage has four times as many.
 _BATCH = 16

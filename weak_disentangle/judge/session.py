@@ -10,12 +10,12 @@ from typing import NamedTuple, TypedDict
 import numpy as np
 
 from weak_disentangle.errors import UserError, unknown, warn
-from weak_disentangle.judge import choosing
-from weak_disentangle.judge.choosing import Pair
 from weak_disentangle.judge.factors import RELATIONS, Factor, Factors, plain_name
 from weak_disentangle.judge.gallery import Shown
 from weak_disentangle.judge.learning import Learning, Preparation
 from weak_disentangle.judge.store import AnswerStore, StoredRow
+from weak_disentangle.probe import choosing
+from weak_disentangle.probe.choosing import Pair
 
 TURN = 25  # Questions on one factor, before the next factor's turn.
 FORGOTTEN = 30  # Answers after which a pair may be repeated.

@@ -16,13 +16,13 @@ from typing import Self
 import filelock
 
 from weak_disentangle import files
-from weak_disentangle.data.io import csvfile, csvlayout
-from weak_disentangle.data.load import TABLES
-from weak_disentangle.data.own.paths import Finder
-from weak_disentangle.data.own.rows import PAIR_COLUMNS, read_pairs
-from weak_disentangle.data.text import fold, some, tidy
+from weak_disentangle.datasets.load import TABLES
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import csvfile, csvlayout
+from weak_disentangle.io.text import fold, some, tidy
 from weak_disentangle.judge.gallery import Gallery
+from weak_disentangle.judgements.paths import Finder
+from weak_disentangle.judgements.rows import PAIR_COLUMNS, read_pairs
 
 COLUMNS = (*PAIR_COLUMNS, "judge", "time", "asked", "before_review")
 ANSWERS = ("greater", "less", "equal", "same", "different")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.datasets.dataset import Dataset
 
 Losses = dict[str, jax.Array]
 Config = Any  # A member's config, read by attribute. Its floats are traced: see `Method.build`.

@@ -20,7 +20,7 @@ import jax
 import jax.numpy as jnp
 from optax import Params
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.inversion import fit_nuisance

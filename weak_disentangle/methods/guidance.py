@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 from weak_disentangle.methods.base import Config, Losses
 from weak_disentangle.networks.layers import Scalar
 from weak_disentangle.supervision.draws import Draw

@@ -1,6 +1,6 @@
 """Methods that read more than the data set, or that have scores and pictures of their own.
 
-Joint matching is one: it also reads samples of a prior. run/hooks.py calls these functions.
+Joint matching is one: it also reads samples of a prior. runs/hooks.py calls these functions.
 """
 
 import dataclasses
@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.methods.base import Config, Method, Shapes
 from weak_disentangle.scores.score import Score
 

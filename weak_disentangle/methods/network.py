@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from flax.typing import VariableDict
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 from weak_disentangle.methods.base import Config
 from weak_disentangle.networks.layers import Scalar, Style
 

@@ -8,10 +8,10 @@ from typing import TypedDict
 
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import gan, guided, vae
+from weak_disentangle.methods import probe as probe
 from weak_disentangle.methods.base import Method
 from weak_disentangle.methods.direct import method as direct
 from weak_disentangle.methods.joint import method as joint
-from weak_disentangle.methods.probe import method as probe
 
 METHODS: dict[str, Method] = {
     "gan": gan.METHOD,

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.gan import needs_pixels

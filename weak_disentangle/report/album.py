@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 from scipy.cluster import vq
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io import imagefiles, pixels
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.probe.record import Verdict
+from weak_disentangle.io import imagefiles, pixels
+from weak_disentangle.probe.record import Verdict
 from weak_disentangle.report import pictures
 from weak_disentangle.scores.display import data_uri, number
 

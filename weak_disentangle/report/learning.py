@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 
-from weak_disentangle.methods.probe.record import FactorVerdict, Verdict
+from weak_disentangle.probe.record import FactorVerdict, Verdict
 from weak_disentangle.report import drawing
 from weak_disentangle.report.curves import Series
 from weak_disentangle.report.drawing import BLUE, GREY, MOST_PANELS, ORANGE, Figure, short

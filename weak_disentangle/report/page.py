@@ -12,8 +12,8 @@ from PIL import Image
 from scipy import special
 
 from weak_disentangle import __version__
-from weak_disentangle.methods.probe.record import Verdict
-from weak_disentangle.report import beside, guarantees, learning, pictures, traversals
+from weak_disentangle.probe.record import Verdict
+from weak_disentangle.report import against_paper, guarantees, learning, pictures, traversals
 from weak_disentangle.report.album import Album
 from weak_disentangle.report.drawing import DPI, Rendered
 from weak_disentangle.report.records import Setting, title_of
@@ -82,8 +82,8 @@ def render(
         headline=headline(study, chosen),
         tally=None if study.judged else guarantees.tally(study),
         brief=learning.brief_verdict(study, chosen.entry)[1] if study.judged else [],
-        setup=beside.setup(study),
-        findings=beside.findings(study),
+        setup=against_paper.setup(study),
+        findings=against_paper.findings(study),
         figures=figures,
         zoom=_ZOOM,
         traversal_bytes=_TRAVERSAL_BYTES,

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal, NotRequired, TypedDict
 
-from weak_disentangle.data.dataset import Json
-from weak_disentangle.data.io.pixels import Recipe
-from weak_disentangle.methods.probe.record import Verdict
+from weak_disentangle.datasets.dataset import Json
+from weak_disentangle.io.pixels import Recipe
+from weak_disentangle.probe.record import Verdict
 from weak_disentangle.scores.protocol import ProtocolRecord
 from weak_disentangle.scores.score import Score, SetScores
 

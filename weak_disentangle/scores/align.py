@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weak_disentangle.data.factors import UNKNOWN, FactorTable
+from weak_disentangle.datasets.factors import UNKNOWN, FactorTable
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.scores.codes import standardizer, varies
 from weak_disentangle.scores.metrics.information import discretize, entropies, mutual_information

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from weak_disentangle.data.dataset import Images
+from weak_disentangle.datasets.dataset import Images
 from weak_disentangle.errors import UserError
 
 Encode = Callable[[np.ndarray], ArrayLike]  # (n, H, W, C) float32 in [0, 1] -> (n, D) codes.

@@ -4,8 +4,8 @@ import fnmatch
 import re
 from collections.abc import Sequence
 
-from weak_disentangle.data.text import fold, some
 from weak_disentangle.errors import UserError, unknown, warn
+from weak_disentangle.io.text import fold, some
 
 Choice = str | Sequence[str]  # Names or patterns, as a list or as "z_mean_*,size". Empty: none.
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from weak_disentangle.data.groups import Groups, group_rows
+from weak_disentangle.datasets.groups import Groups, group_rows
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores.codes import as_array, check_codes, varies
 from weak_disentangle.scores.protocol import Progress, silent

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset, Images
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.dataset import Dataset, Images
+from weak_disentangle.datasets.factors import FactorTable
 from weak_disentangle.errors import warn
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores import align, consistency, labels, pairs, ranking
 from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode, Encodings, Lookup, standardizer, varies

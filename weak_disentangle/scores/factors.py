@@ -6,9 +6,10 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from weak_disentangle.data.factors import MAX_CLASSES, MAX_FACTORS, FactorTable
+from weak_disentangle.datasets.factors import MAX_CLASSES, FactorTable
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.scores.codes import as_array, holds_arrays
+from weak_disentangle.theory.supervision import MAX_FACTORS
 
 Factors = ArrayLike | Mapping[str, ArrayLike]
 

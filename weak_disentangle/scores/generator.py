@@ -7,8 +7,8 @@ from typing import NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.factors import FactorTable
+from weak_disentangle.datasets.dataset import Dataset
+from weak_disentangle.datasets.factors import FactorTable
 from weak_disentangle.errors import UserError
 from weak_disentangle.scores import align, consistency, labels
 from weak_disentangle.scores.codes import Encode, as_array, batch_size, check_codes

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.groups import pair_rows
+from weak_disentangle.datasets.factors import FactorTable
+from weak_disentangle.datasets.groups import pair_rows
 from weak_disentangle.scores.codes import Lookup, row_keys
 from weak_disentangle.scores.consistency import (
     MIN_ROWS,

@@ -11,8 +11,8 @@ from typing import NotRequired, TypedDict
 import numpy as np
 from scipy import special
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.factors import UNKNOWN
+from weak_disentangle.datasets.dataset import Dataset
+from weak_disentangle.datasets.factors import UNKNOWN
 from weak_disentangle.scores.codes import batch_size
 from weak_disentangle.scores.score import Undefined
 from weak_disentangle.scores.truth import remember

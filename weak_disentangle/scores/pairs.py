@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores import ranking
 from weak_disentangle.scores.align import best_owners
 from weak_disentangle.scores.codes import Lookup, standardizer, varies

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from weak_disentangle.data.factors import BINS, MAX_CLASSES
+from weak_disentangle.datasets.factors import BINS, MAX_CLASSES
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.theory.supervision import FactorSet
 

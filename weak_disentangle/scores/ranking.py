@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.factors import FactorTable
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores.codes import Lookup
 from weak_disentangle.scores.consistency import MIN_PAIRS, owned
 from weak_disentangle.scores.score import Score, Undefined, average, proportion, score, undefined

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from weak_disentangle.data.io import arrayfile, csvfile
-from weak_disentangle.data.text import counted, some
 from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io import arrayfile, csvfile
+from weak_disentangle.io.text import counted, some
 from weak_disentangle.scores import columns
-from weak_disentangle.scores.anyone import score_codes
 from weak_disentangle.scores.codes import as_codes
 from weak_disentangle.scores.columns import Choice
 from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.factors import named_columns
+from weak_disentangle.scores.outside import score_codes
 from weak_disentangle.scores.protocol import Progress
 
 File = str | os.PathLike[str]

@@ -5,9 +5,9 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.errors import UserError, warn
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores import consistency, labels, pairs
 from weak_disentangle.scores.align import Alignment
 from weak_disentangle.scores.codes import Encode

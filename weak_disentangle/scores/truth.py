@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from weak_disentangle.data import split
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets import split
+from weak_disentangle.datasets.dataset import Dataset
+from weak_disentangle.datasets.factors import FactorTable
 from weak_disentangle.errors import UserError
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.scores.codes import standardizer
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 
 SIDES = {"none": 1, "label": 1, "match": 2, "rank": 2}  # Images per example, by kind.
 

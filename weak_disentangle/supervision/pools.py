@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.factors import UNKNOWN, FactorTable
-from weak_disentangle.data.groups import Array, Groups
-from weak_disentangle.data.pairs import Pairs
+from weak_disentangle.datasets.dataset import Dataset
+from weak_disentangle.datasets.factors import UNKNOWN, FactorTable
+from weak_disentangle.datasets.groups import Array, Groups
 from weak_disentangle.errors import UserError, warn
+from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.theory.supervision import FactorSet, Supervision, format_sets
 
 Topic = tuple[str, FactorSet]  # What a pool is about, such as ("share", (0, 1)).

@@ -7,8 +7,8 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from weak_disentangle.data.dataset import NOISE, Dataset, Images
-from weak_disentangle.data.groups import Array, pair_rows
+from weak_disentangle.datasets.dataset import NOISE, Dataset, Images
+from weak_disentangle.datasets.groups import Array, pair_rows
 from weak_disentangle.supervision.draws import SIDES, Draw
 from weak_disentangle.supervision.pools import Plan, Pools, pairs_distinct_rows
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from weak_disentangle.data import load
-from weak_disentangle.data.catalog import CATALOG
-from weak_disentangle.data.factors import UNKNOWN, FactorTable
+from weak_disentangle.datasets import load
+from weak_disentangle.datasets.catalog import CATALOG
+from weak_disentangle.datasets.factors import UNKNOWN, FactorTable
 from weak_disentangle.errors import UserError, unknown, warn
 from weak_disentangle.theory.supervision import Setting, Supervision
 
@@ -60,14 +60,14 @@ def read_classes(table: str | os.PathLike[str] | ArrayLike, names: Sequence[str]
 
 def _factor_columns(path: str) -> tuple[str, ...]:
     """The header of a CSV of factors alone. Empty if it lists images."""
-    from weak_disentangle.data.io.csvfile import read_table  # Arrow is slow to import.
+    from weak_disentangle.io.csvfile import read_table  # Arrow is slow to import.
 
     csv = read_table(path, expect=_LIST_COLUMNS, lenient=True)
     return csv.header if csv.find(*_LIST_COLUMNS) is None else ()
 
 
 def _csv_classes(path: str, names: Sequence[str]) -> np.ndarray:
-    from weak_disentangle.data.io.csvfile import read_table, refuse
+    from weak_disentangle.io.csvfile import read_table, refuse
 
     csv = read_table(path, expect=_LIST_COLUMNS, lenient=True)
     refuse(path, csv.problems)

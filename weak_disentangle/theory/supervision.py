@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 FactorSet = tuple[int, ...]  # The paper's index set I, sorted.
+MAX_FACTORS = 64
 KINDS = ("label", "share", "change", "rank")
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from weak_disentangle.data.groups import Array
+from weak_disentangle.datasets.groups import Array
 from weak_disentangle.methods import guidance, vae
 from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.direct import losses

@@ -7,7 +7,7 @@ import typing
 
 import numpy as np
 
-from weak_disentangle.data.dataset import Dataset
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.methods import gan, guidance, guided
 from weak_disentangle.methods.base import Config, Task
 from weak_disentangle.methods.direct.learner import Direct, Settled

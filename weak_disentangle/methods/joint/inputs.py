@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from weak_disentangle.data import load
-from weak_disentangle.data.builtin import banana
-from weak_disentangle.data.dataset import Dataset
-from weak_disentangle.data.io import samples
+from weak_disentangle.datasets import load, samples
+from weak_disentangle.datasets.builtin import banana
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.methods.base import Config, Shapes
 from weak_disentangle.methods.hooks import Inputs

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from weak_disentangle.data.builtin import banana
+from weak_disentangle.datasets.builtin import banana
 from weak_disentangle.methods.base import Config, Learner, Losses, Task
 from weak_disentangle.methods.joint import objective
 from weak_disentangle.methods.joint.bounds import BOUNDS

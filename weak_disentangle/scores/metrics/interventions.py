@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from weak_disentangle.data.groups import Groups, pair_rows
+from weak_disentangle.datasets.groups import Groups, pair_rows
 from weak_disentangle.scores.codes import varies
 from weak_disentangle.scores.metrics.classifiers import fit_logistic
 from weak_disentangle.scores.metrics.information import discretize

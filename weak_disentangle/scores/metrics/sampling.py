@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from weak_disentangle.data.factors import FactorTable
-from weak_disentangle.data.groups import Groups
+from weak_disentangle.datasets.factors import FactorTable
+from weak_disentangle.datasets.groups import Groups
 from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup
 from weak_disentangle.scores.protocol import Progress

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from weak_disentangle.data.factors import FactorTable
+from weak_disentangle.datasets.factors import FactorTable
 from weak_disentangle.errors import warn
 from weak_disentangle.scores.codes import Lookup, lookup_in
 from weak_disentangle.scores.consistency import MIN_ROWS

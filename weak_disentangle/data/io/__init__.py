@@ -1,1 +1,0 @@
-"""Files in, arrays out: tables, array files, images, TFDS and the cache."""

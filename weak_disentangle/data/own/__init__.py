@@ -1,1 +1,0 @@
-"""Users' own images, with a CSV of pairs or of labels."""

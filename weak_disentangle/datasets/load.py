@@ -1,0 +1,211 @@
+"""From a name or a path to a `Dataset`."""
+
+import dataclasses
+import hashlib
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from weak_disentangle import files
+from weak_disentangle.datasets import split, tfds, thumbnails
+from weak_disentangle.datasets.benchmarks import published
+from weak_disentangle.datasets.catalog import CATALOG, Outline
+from weak_disentangle.datasets.dataset import Dataset, fingerprint
+from weak_disentangle.datasets.source import Request
+from weak_disentangle.errors import UserError, unknown, warn
+from weak_disentangle.io import arrayfile, imagefiles, pixels
+from weak_disentangle.io.rules import RULES
+from weak_disentangle.io.text import counted, some
+
+MAX_IMAGE_SIZE = 1024
+TABLES = (".csv", ".tsv", ".txt", ".tab")
+_WORKBOOKS = (".xlsx", ".xls")  # To be told how to convert them.
+_PATHS = "an .npz, .npy or .h5 file, a CSV of pairs or labels, or a folder"
+
+
+def load_dataset(
+    source: str | os.PathLike[str],
+    image_size: int | None = None,
+    *,
+    data_dir: str | None = None,
+    labels: str | None = None,
+    factors: str | None = None,
+    held_out: float | None = None,
+    fit: str = "crop",
+    skip_missing: bool = False,
+    rules: int = RULES,
+) -> Dataset:
+    """Loads a data set, downloading a benchmark if need be.
+
+    Args:
+      source: a name, `tfds:NAME`, an array file, a CSV of pairs or labels, or a folder of images.
+      image_size: the side of the square images. None: as stored.
+      data_dir: where the benchmarks' files, or TFDS's folders, are.
+      labels: a CSV of labels, to go with a CSV of pairs.
+      factors: the factor features of a TFDS data set, joined with commas.
+      held_out: the fraction of images kept from training. None: 0.15 for CSV data, else none.
+      fit: how images are made square: "crop", "pad" or "stretch".
+      skip_missing: leave out missing and unreadable images, and the rows that name them.
+      rules: the edition of the rules of reading, as a run records it.
+
+    Returns:
+      The images, with their `factor_names`, any `factors` or `pairs`, and the `held_out` mask.
+    """
+    if image_size is not None and not 1 <= image_size <= MAX_IMAGE_SIZE:
+        raise UserError(f"image_size is {image_size}. It must be from 1 to {MAX_IMAGE_SIZE}.")
+    if fit not in pixels.FITS:
+        raise unknown("fit", fit, pixels.FITS)
+    request = Request(image_size, optional(data_dir), fit, skip_missing=skip_missing, rules=rules)
+    return _load(str(source), request, labels, factors, held_out)
+
+
+def peek(
+    source: str,
+    *,
+    data_dir: str | None = None,
+    labels: str | None = None,
+    factors: str | None = None,
+    held_out: float | None = None,
+    skip_missing: bool = False,
+    rules: int = RULES,
+) -> Dataset:
+    """As `load_dataset`, but nothing is converted: the images are blank, in their stored shape."""
+    request = Request(
+        None, optional(data_dir), pixels=False, skip_missing=skip_missing, rules=rules
+    )
+    return _load(str(source), request, labels, factors, held_out)
+
+
+def outline(
+    source: str,
+    *,
+    data_dir: str | None = None,
+    labels: str | None = None,
+    factors: str | None = None,
+) -> Outline:
+    """A data set's factors and size. A name needs no files: it gives the published figures."""
+    if (name := catalog_name(source)) and not factors:
+        return CATALOG[name].outline
+    return Outline.of(peek(source, data_dir=data_dir, labels=labels, factors=factors))
+
+
+def catalog_name(source: str) -> str | None:
+    """The entry that `source` names. A name wins over a folder: write ./NAME for that."""
+    name = str(source).casefold()
+    return name if name in CATALOG else None
+
+
+def local(path: str) -> Path:
+    if files.is_remote(path):
+        raise UserError(f"Data is read from local files. Copy or mount {path} first.")
+    return Path(path).expanduser().absolute()
+
+
+def optional(path: str | None) -> Path | None:
+    return local(path) if path else None
+
+
+def _load(
+    source: str, request: Request, labels: str | None, factors: str | None, held_out: float | None
+) -> Dataset:
+    if held_out is not None and not 0 <= held_out < 1:
+        raise UserError(f"held_out is {held_out}. It is a fraction: at least 0, and less than 1.")
+    if not 1 <= request.rules <= RULES:
+        raise UserError("This run's data was read by a newer weak-disentangle. Upgrade it.")
+    is_table = source.lower().endswith(TABLES + _WORKBOOKS)
+    if labels and not is_table:
+        raise UserError(f"`labels` goes with a CSV of pairs, and {source} is not one.")
+    chosen = [name.strip() for name in re.split("[,+]", factors or "") if name.strip()]
+    if prepared := _find_tfds(source, request.data_dir):
+        dataset = _interpreted(tfds.load(prepared, request, chosen), request)
+    elif chosen:
+        raise UserError(f"`factors` names features of a TFDS data set, and {source} is not one.")
+    elif name := catalog_name(source):
+        dataset = CATALOG[name].load(request)
+    elif is_table:
+        from weak_disentangle.datasets.own import load_tables  # Arrow is slow to import.
+
+        dataset = load_tables(_existing(source), _existing(labels) if labels else None, request)
+        held_out = split.default_fraction(dataset) if held_out is None else held_out
+    else:
+        dataset = _interpreted(_load_path(_existing(source), request), request)
+    return _with_split(dataset, held_out or 0, request)
+
+
+def _interpreted(dataset: Dataset, request: Request) -> Dataset:
+    """An array's text labels, which the cache holds literally, as `score_codes` would read them."""
+    if request.rules == 1 or not dataset.levels or "text" not in dataset.table.kinds:
+        return dataset
+    table = dataset.table.interpreted()
+    if not np.array_equal(table.classes, dataset.table.classes):
+        content = fingerprint(dataset.fingerprint, table.classes)
+        dataset = dataclasses.replace(dataset, fingerprint=content)
+    return dataset.labelled(table)
+
+
+def _with_split(dataset: Dataset, fraction: float, request: Request) -> Dataset:
+    originals, images = dataset.originals, dataset.images
+    if fraction and request.pixels and not dataset.paths and not images.painter:
+        originals = split.first_copies(hashlib.sha1(image).digest() for image in images.stored)
+    dataset = dataclasses.replace(dataset, originals=originals if request.rules > 1 else None)
+    if not fraction:
+        return dataset
+    if dataset.originals is not None:
+        copies = np.flatnonzero(dataset.originals != np.arange(images.count))
+        names = dataset.image_names or range(images.count)
+        twins = (f"{names[row]} of {names[dataset.originals[row]]}" for row in copies)
+        warn(
+            f"{dataset.name} has copies of other images: {counted(len(copies), 'image')} "
+            f"({some(twins, 2)}). Each stays on the same side of the split as its original."
+        )
+    if not (mask := split.hold_out(dataset, fraction)).any():
+        return dataset
+    content = fingerprint(dataset.fingerprint, mask)
+    return dataclasses.replace(dataset, held_out=mask, fingerprint=content)
+
+
+def _find_tfds(source: str, data_dir: Path | None) -> Path | None:
+    if not source.startswith("tfds:"):
+        return None if catalog_name(source) or not source else tfds.at(local(source))
+    root = data_dir or tfds.default_dir()
+    if found := tfds.find(root, source.removeprefix("tfds:")):
+        return found
+    there = sorted({str(each.parent.relative_to(root)) for each in tfds.versions(root, 3)})
+    raise UserError(
+        f"{source} is not prepared in {root}, which has: {', '.join(there) or 'nothing'}. "
+        f"Set data_dir, or prepare it with: weak-disentangle data fetch {source}"
+    )
+
+
+def _existing(source: str) -> Path:
+    path = local(source)
+    if source and path.exists():
+        return path
+    if re.fullmatch(r"[\w-]*", source):
+        raise UserError(f"{unknown('data set', source, CATALOG)} Or give tfds:NAME, or {_PATHS}.")
+    raise UserError(
+        f"There is no file or folder {source} (looked for {path}). "
+        f"Give {_PATHS}, or one of: {', '.join(CATALOG)}."
+    )
+
+
+def _load_path(path: Path, request: Request) -> Dataset:
+    if benchmark := published.files_at(path):
+        return published.load_files(benchmark, request)
+    if path.is_file():
+        if path.suffix.lower() not in arrayfile.SUFFIXES:
+            raise UserError(f"{path} is not a kind of file that holds a data set. Give {_PATHS}.")
+        return published.load_files([path], request)
+    inside = sorted(p for p in path.iterdir() if p.suffix.lower() in (".csv", *arrayfile.SUFFIXES))
+    hint = f"To use {inside[0].name}, give its path as the data." if inside else ""
+    try:
+        paths = imagefiles.list_images(path, request.rules)
+    except UserError as error:
+        raise UserError(f"{error} {hint}".strip()) from None
+    if hint:
+        warn(f"{path} is read as images alone, with no factors. {hint}")
+    dataset, unreadable = thumbnails.load_files(path.name, path, paths, request)
+    imagefiles.leave_out(unreadable, dataset.images.count, request.skip_missing)
+    return dataset

@@ -1,0 +1,1 @@
+"""Reading tables, arrays and image files, and caching the work."""

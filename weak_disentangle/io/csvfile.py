@@ -1,0 +1,296 @@
+"""The project's one CSV reader. A file as people really save it reads like a clean one."""
+
+import dataclasses
+import functools
+import itertools
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from weak_disentangle.errors import UserError, unknown, warn
+from weak_disentangle.io import csvlayout
+from weak_disentangle.io.csvlayout import CsvLayout
+from weak_disentangle.io.text import counted, fold, some, tidy
+
+MAX_BYTES = 2 << 30
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")  # In any letter case.
+Problem = tuple[int, str]  # A line number, and what is wrong there.
+_SHOWN = 20
+_INERT = r"^'('*[-=+@\t\r])"  # How a cell such as -5.png is kept from being a formula.
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"  # % (thousands mark, decimal mark)
+
+
+def refuse(path: object, problems: Collection[Problem]) -> None:
+    """Raises one error for all of a file's problems, if there are any."""
+    if problems:
+        raise UserError(listing(path, problems))
+
+
+def listing(path: object, problems: Iterable[Problem]) -> str:
+    """A file's problems in line order, as one message."""
+    found = sorted(problems)
+    listed = [f"  line {line}: {what}" for line, what in found[:_SHOWN]]
+    if len(found) > _SHOWN:
+        lines = sorted({line for line, _ in found[_SHOWN:]})
+        listed.append(f"  and {len(found) - _SHOWN:,} more, on lines {some(lines, _SHOWN)}")
+    return "\n".join([f"{path} has {counted(len(found), 'problem')}:", *listed])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """The cells of a CSV file as trimmed text. A column is given by index or by name."""
+
+    path: str
+    layout: CsvLayout
+    header: tuple[str, ...]  # "0", "1", ... if the file has none.
+    lines: np.ndarray  # (n,) each row's line in the file, from 1.
+    columns: tuple[pa.Array, ...]
+    problems: tuple[Problem, ...] = ()  # The rows that a lenient reading left out.
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def has_header(self) -> bool:
+        return self.layout.header is not None
+
+    def find(self, *names: str) -> int | None:
+        """The index of the first of `names` that is a column, in any letter case."""
+        folded = [name.casefold() for name in self.header]
+        return next((folded.index(n.casefold()) for n in names if n.casefold() in folded), None)
+
+    def text(self, column: int | str) -> list[str]:
+        return self.columns[self._index(column)].to_pylist()
+
+    def categories(self, column: int | str) -> tuple[list[str], np.ndarray]:
+        """The distinct cells in order of appearance, and (n,) each row's index among them."""
+        coded = self.columns[self._index(column)].dictionary_encode()
+        return coded.dictionary.to_pylist(), coded.indices.to_numpy()
+
+    def numeric_share(self, column: int | str) -> float:
+        """The fraction of the filled cells that look like numbers; 1 if none is filled."""
+        cells = _blank_missing(self.columns[self._index(column)]).drop_null()
+        looks = pc.match_substring_regex(cells, r"^[-+−]?[.,]?\d[\d.,\pZ'’]*([eE][-+]?\d+)?$")
+        return pc.sum(looks).as_py() / len(cells) if len(cells) else 1.0
+
+    def numbers(
+        self, columns: Sequence[int | str] | None = None, *, allow_empty: bool = False
+    ) -> np.ndarray:
+        """(n, k) finite float64, from all columns by default. Allowed empty cells are NaN."""
+        values, problems = self._numbers(columns, allow_empty)
+        refuse(self.path, problems)
+        return values
+
+    def _numbers(
+        self, columns: Sequence[int | str] | None, allow_empty: bool
+    ) -> tuple[np.ndarray, list[Problem]]:
+        chosen = range(len(self.header)) if columns is None else list(map(self._index, columns))
+        values, problems = np.empty((len(self), len(chosen))), []
+        for k, i in enumerate(chosen):
+            values[:, k], faults = self._parse(i, allow_empty)
+            for wrong, why in faults:
+                rows = np.flatnonzero(wrong)
+                cells = self.columns[i].take(rows).to_pylist() if len(rows) else []
+                problems += [
+                    (int(line), f"{cell[:40]!r} in column {self.header[i]!r} {why}")
+                    for line, cell in zip(self.lines[rows], cells, strict=True)
+                ]
+        return values, problems
+
+    def labels(self, column: int | str, problems: list[Problem] | None = None) -> np.ndarray:
+        """(n,) a factor's values: numbers, with NaN for unknown, or else words, with "".
+
+        Typed words are one value whatever their case or final stop. Among numbers a word is a
+        slip, which goes to `problems`, or is refused if there is no such list.
+        """
+        if self.numeric_share(column) > 0.5:
+            values, faults = self._numbers([column], allow_empty=True)
+            if problems is None:
+                refuse(self.path, faults)
+            else:
+                problems += faults
+            return values[:, 0]
+        cells, index = self.categories(column)
+        words = [fold(unicodedata.normalize("NFKC", tidy(cell))).rstrip(".") for cell in cells]
+        spellings: dict[str, str] = {}
+        for cell, word in zip(cells, words, strict=True):
+            if len(word) == 1 and spellings.setdefault(word, cell[0]) != cell[0]:
+                warn(f"{self.path}: {cell!r} and {spellings[word]!r} are read as one value.")
+        return np.array(["" if word in MISSING else word[:200] for word in words], str)[index]
+
+    def _index(self, column: int | str) -> int:
+        if not isinstance(column, str):
+            return column
+        index = self.header.index(column) if column in self.header else self.find(column)
+        if index is None:
+            raise UserError(f"{self.path}: {unknown('column', column, self.header)}")
+        return index
+
+    @functools.cached_property
+    def _marks(self) -> set[str]:
+        return _decimal_marks(self.columns)
+
+    def _may_be_grouped(self, i: int, values: np.ndarray) -> bool:
+        """Whether every point in column i could be a thousands mark. Most fail the first test."""
+        if np.abs(values.round(3) - values).max() > 1e-9:
+            return False
+        points = self.columns[i].filter(pc.match_substring(self.columns[i], "."))
+        return len(points) > 0 and bool(_matches(points, _grouped(",")).all())
+
+    def _parse(self, i: int, allow_empty: bool) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
+        """Column i as floats, with masks of the wrong cells and why they are."""
+        try:
+            values = self.columns[i].cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if np.isfinite(values).all() and not self._may_be_grouped(i, values):
+                return values, []
+        except pa.ArrowInvalid:
+            pass
+        cells = pc.replace_substring(_blank_missing(self.columns[i]), "−", "-")
+        cells = pc.replace_substring_regex(cells, r"(\d)[\pZ'’](\d{3})", r"\1\2")
+        unsure = np.zeros(len(self), bool)
+        doubtful = _matches(cells, ",")
+        if not doubtful.any() and not _decimal_marks([cells]) and "," in self._marks:
+            doubtful = _matches(cells, r"\.")  # 2.000, in a file with decimal commas.
+        if doubtful.any():
+            marks = _decimal_marks([cells]) or set(self._marks)
+            if len(marks) == 1:
+                cells = _with_decimal_points(cells, marks.pop())
+            else:
+                unsure = doubtful
+        sound = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
+        values = sound.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        excused = unsure | (cells.is_null().to_numpy(zero_copy_only=False) & allow_empty)
+        return values, [
+            (unsure, "is ambiguous: write numbers with a decimal point and no commas"),
+            (~np.isfinite(values) & ~excused, "is not a finite number"),
+        ]
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    expect: Collection[str] = (),
+    lenient: bool = False,
+    allow_empty: bool = False,
+    open_quotes: bool = False,
+) -> Table:
+    """Reads a CSV file, leaving out titles, blank rows, comments and a pandas index.
+
+    Args:
+      path: the file.
+      expect: lower-case column names that mark the header among title rows.
+      lenient: pad short rows, and put long ones in `Table.problems`, in place of refusing both.
+      allow_empty: accept a header with no rows.
+      open_quotes: let a quote that never closes swallow the rest of the file.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise UserError(f"There is no file {path}.")
+    if file.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a CSV file.")
+    text, encoding = csvlayout.read_lines(file)
+    layout = csvlayout.find_layout(file, text, encoding, expect)
+    if not open_quotes:
+        refuse(path, csvlayout.open_quotes(path, text, layout))
+    lines: list[int] = []
+    problems: list[Problem] = []
+    cells = _cells(_rows(text, layout, lenient, lines, problems))
+    del text
+    if len(lines) > 10 and _ends_in_total(cells, layout.width):
+        warn(f"{path}: line {lines.pop()} is taken for a total, and left out.")
+        cells = cells[: -layout.width]
+    if not lenient or not lines:
+        refuse(path, problems)
+    if not lines and not allow_empty:
+        raise UserError(f"{path} has a header and no rows.")
+    names = layout.header or list(map(str, range(layout.width)))
+    named = [
+        (re.sub(_INERT, r"\1", tidy(name)), cells.take(np.arange(i, len(cells), layout.width)))
+        for i, name in enumerate(names)
+    ]
+    named = [
+        (name, cells) for i, (name, cells) in enumerate(named) if not _is_padding(name, cells, i)
+    ]
+    header, columns = tuple(name for name, _ in named), tuple(cells for _, cells in named)
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
+    return Table(str(path), layout, header, np.array(lines, np.int32), columns, tuple(problems))
+
+
+def _rows(
+    text: Sequence[str], layout: CsvLayout, lenient: bool, lines: list[int], problems: list[Problem]
+) -> Iterator[list[str]]:
+    """The rows of data, each as wide as the table. Fills `lines` and `problems` as it goes."""
+    width = layout.width
+    for before, _, row in csvlayout.parse(text[layout.skip :], layout.separator, layout.skip):
+        if len(row) != width:
+            if "".join(row[width:]).strip() or (len(row) < width and not lenient):
+                problems.append((before + 1, f"{len(row)} cells, where the table has {width}"))
+                continue
+            row = (row + [""] * width)[:width]
+        if row != layout.header:  # Files joined end to end repeat it.
+            lines.append(before + 1)
+            yield row
+
+
+def _cells(rows: Iterable[list[str]]) -> pa.Array:
+    """All cells end to end, trimmed. As Python strings they would take five times the memory."""
+    flat, parts = itertools.chain.from_iterable(rows), [pa.array([], pa.large_string())]
+    while batch := list(itertools.islice(flat, 1 << 17)):
+        part = pc.utf8_trim_whitespace(pa.array(batch, pa.large_string()))
+        if pc.any(pc.starts_with(part, "'")).as_py():
+            part = pc.replace_substring_regex(part, _INERT, r"\1")
+        parts.append(part)
+    return pa.concat_arrays(parts)
+
+
+def _ends_in_total(cells: pa.Array, width: int) -> bool:
+    """Whether the last row begins with a word such as Total, which is no value of its column."""
+    first = cells[len(cells) - width].as_py()
+    is_total = re.fullmatch(r"((grand )?totals?|sum|mean|average):?", first, re.IGNORECASE)
+    return bool(is_total) and pc.sum(pc.equal(cells, first)).as_py() == 1
+
+
+def _is_padding(name: str, cells: pa.Array, position: int) -> bool:
+    """Whether a column is unnamed and either empty or a row index in first place."""
+    if name and not name.startswith("Unnamed: "):
+        return False
+    first = position == 0 or bool(name)
+    return bool(_matches(cells, r"^\d*$" if first else "^$").all())
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _blank_missing(cells: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
+
+
+def _grouped(decimal: str) -> str:
+    return _GROUPED % ((",", r"\.") if decimal == "." else (r"\.", ","))
+
+
+def _decimal_marks(columns: Iterable[pa.Array]) -> set[str]:
+    """The marks that some cell can only be using as its decimal one. 1,234 proves nothing."""
+    marks = set()
+    for cells in columns:
+        for mark, other in (".,", ",."):
+            uses = _matches(cells, rf"^[-+]?[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?$")
+            if (uses & ~_matches(cells, _grouped(other))).any():
+                marks.add(mark)
+    return marks
+
+
+def _with_decimal_points(cells: pa.Array, mark: str) -> pa.Array:
+    bare = pc.replace_substring(cells, "," if mark == "." else ".", "")
+    cells = pc.if_else(pc.match_substring_regex(cells, _grouped(mark)), bare, cells)
+    return pc.replace_substring(cells, mark, ".")

@@ -1,0 +1,169 @@
+"""Works out how a CSV file was saved: its encoding, its separator and where its header is."""
+
+import csv
+import itertools
+import re
+import statistics
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import charset_normalizer
+
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io.imagefiles import COMMON_SUFFIXES
+
+ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_SAMPLE = 200  # Lines that decide the layout.
+_NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+csv.field_size_limit(2**31 - 1)  # With the wrong separator, a row of 10,000 codes is one cell.
+
+
+class CsvLayout(NamedTuple):
+    encoding: str
+    separator: str
+    skip: int  # Lines before the first row of data.
+    header: list[str] | None
+    width: int
+
+
+def read_lines(path: Path) -> tuple[list[str], str]:
+    """A file's lines with their endings, and its encoding."""
+    encoding = _encoding(path)
+    with path.open(encoding="utf_8_sig" if encoding == "utf_8" else encoding, newline="") as text:
+        return list(text), encoding
+
+
+def _encoding(path: Path) -> str:
+    readings = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    # A table is not prose, so the reading that looks most like a language may be the wrong one.
+    best = min(
+        (each for each in readings if 8 * str(each).count("\0") <= len(str(each))),
+        key=lambda each: (each.encoding != "utf_8", each.encoding != "cp1252"),
+        default=None,
+    )
+    if best is None:
+        raise UserError(
+            f"{path} is not a CSV file, or in an unknown encoding. Save it as 'CSV UTF-8'."
+        )
+    if best.encoding == "cp1252":
+        warn(
+            f"{path} is not UTF-8, so it is read as Windows-1252 (cp1252). "
+            "If names look wrong, save it as UTF-8."
+        )
+    return best.encoding
+
+
+def parse(
+    lines: Iterable[str], separator: str, start: int = 0, remarks: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row that says something, after the numbers of the lines before it and through it."""
+    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), start
+    for row in reader:
+        if remarks or (row and row[0].strip()[:1] not in ("", "#")) or not _is_remark(row):
+            yield before, start + reader.line_num, row
+        before = start + reader.line_num
+
+
+def find_layout(
+    path: Path, lines: Sequence[str], encoding: str, expect: Collection[str]
+) -> CsvLayout:
+    lines = list(lines[:_SAMPLE])
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0].strip("\r\n"), re.I) if lines else None
+    if declared:
+        lines[0] = "\n"
+    separator = declared[1] if declared else _separator(lines)
+    rows = [(before, through, _trimmed(row)) for before, through, row in parse(lines, separator)]
+    if not rows:
+        raise UserError(f"{path} is empty.")
+    top = _first_row([row for _, _, row in rows], expect)
+    before, after, first = rows[top]
+    body = [row for _, _, row in rows[top + 1 :]]
+    above = rows[top - 1][2] if top else []
+    fewest = 1 if separator == " " and _is_file(first[0]) else 2  # Names that are no mere title.
+    header: list[str] | None = None
+    if _is_header(first, body):
+        header, before = [first[0].removeprefix("#").strip(), *first[1:]], after  # numpy.savetxt.
+        if separator == " " and not header[0] and len(header) > max(map(len, body), default=0):
+            header = header[1:]
+    elif len(above) == len(first) - 1 >= fewest and all(above):  # R leaves its row names unnamed.
+        header, top = ["", *above], top - 1
+    elif separator == "," and len(above) == 1 and re.fullmatch(r"-?\d+,\d+", ",".join(first)):
+        raise UserError(
+            f"{path}, line {after}: {','.join(first)!r} could be one number or two. "
+            "Use decimal points, or give both columns a name."
+        )
+    if any(len(row) > 1 for _, _, row in rows[:top]):
+        warn(f"{path}: all before line {rows[top][0] + 1} is taken for a title, and left out.")
+    return CsvLayout(encoding, separator, before, header, len(header or first))
+
+
+def open_quotes(path: object, lines: Sequence[str], layout: CsvLayout) -> list[tuple[int, str]]:
+    """A cell may span lines. But a stray quote makes one cell of all the rows up to the next."""
+    if not any('"' in line for line in lines):
+        return []
+    lines = [*lines, "\n"]  # So that an open quote on the last line spans lines, as any other does.
+    for before, through, _ in parse(lines, layout.separator, remarks=True):
+        if len(span := lines[before:through]) == 1:
+            continue
+        try:
+            next(csv.reader(span, delimiter=layout.separator, skipinitialspace=True, strict=True))
+        except csv.Error:
+            return [(before + 1, "a quote opens here and is never closed. Close or remove it")]
+        if all(line.count(layout.separator) >= max(1, layout.width - 1) for line in span):
+            warn(f"{path}: quotes make one row of lines {before + 1} to {through}. Is one stray?")
+    return []
+
+
+def _is_remark(row: list[str]) -> bool:
+    """Whether a row is blank, or a comment on a line of its own."""
+    filled = [cell for cell in row if cell.strip()]
+    return not filled or (len(filled) == 1 and row[0].startswith("#"))
+
+
+def _is_file(cell: str) -> bool:
+    return cell.lower().endswith(COMMON_SUFFIXES)  # Not the rare ones: mean.rgb names a column.
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    cells = (cell.strip() for cell in reversed(row))
+    return list(itertools.dropwhile(lambda cell: not cell, cells))[::-1]
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that splits most lines alike. Commas lose ties, since they may be decimal."""
+
+    def agreement(separator: str) -> float:
+        widths = [len(row) for _, _, row in parse(lines, separator)]
+        split = Counter(width for width in widths if width > 1)
+        if 2 * split.total() < len(widths) or not split:
+            return 0
+        return (split.total() + max(split.values())) / len(widths)
+
+    best = max("\t;|,", key=agreement)
+    return best if agreement(best) else max(", ", key=agreement)
+
+
+def _first_row(rows: list[list[str]], expect: Collection[str]) -> int:
+    """Skips titles: rows narrower than the table, unless they name an expected column."""
+    for i, row in enumerate(rows):
+        if len(row) > 1 and any(cell.casefold() in expect for cell in row):
+            return i
+    width = statistics.median_high(map(len, rows))
+    full = (i for i, row in enumerate(rows) if len(row) >= width and 2 * row.count("") <= len(row))
+    return next(full, 0)
+
+
+def _is_header(row: list[str], body: list[list[str]]) -> bool:
+    if any(map(_is_file, row)):  # A file's name is no column's.
+        return False
+    if not all(_NUMBER.fullmatch(cell) for cell in row if cell):
+        return True
+    # pandas names columns 0, 1, 2... Above whole numbers and with no index, that may be data.
+    if row == ["", *map(str, range(len(row) - 1))]:
+        return True
+    counts = len(row) > 1 and row == list(map(str, range(len(row))))
+    return counts and bool(body) and all(re.search(r"[.,]", "".join(cells)) for cells in body)

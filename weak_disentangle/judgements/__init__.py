@@ -1,0 +1,1 @@
+"""What people said of images, as they wrote it down."""

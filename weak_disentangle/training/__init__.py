@@ -1,0 +1,1 @@
+"""Plans a job, and trains or fits its members."""

@@ -1,0 +1,48 @@
+"""One config on several data sets: a folder with a run in it for each."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from weak_disentangle.datasets import load
+from weak_disentangle.errors import UserError
+from weak_disentangle.runs.folder import RunFolder
+from weak_disentangle.settings.fields import changed_fields, flatten, resolve
+from weak_disentangle.settings.loading import override
+from weak_disentangle.training.job import published_facts
+from weak_disentangle.training.planning import digest, list_members, slug
+
+
+def plan(
+    config: ConfigDict, sources: Sequence[str], name: str, workdir: epath.PathLike | None
+) -> list[tuple[ConfigDict, str]]:
+    """Each data set's config and folder. A mistake in the last one is found before any trains."""
+    if not sources:
+        raise UserError("A study needs at least one data set.")
+    configs = {source: override(config, {"data": source}) for source in map(str, sources)}
+    for source, one in configs.items():
+        given = flatten(one)
+        fields = resolve(given)
+        if facts := published_facts(fields):
+            list_members(given, facts)
+        else:
+            load.peek(
+                source, **{k: fields[k] for k in ("data_dir", "labels", "factors", "skip_missing")}
+            )
+    # Without the sweep's values or the data sets, so that both can grow.
+    fields = resolve(flatten(config))
+    mark = digest([fields["preset"], changed_fields(fields) | {"sweep": None}], 8)
+    root = RunFolder(workdir or Path("runs") / f"{slug(name)}-{mark}-study")
+    if root.exists():
+        raise UserError(f"{root.name} holds one run. A study needs a folder of its own.")
+    return [(one, str(epath.Path(root.name) / _folder(source))) for source, one in configs.items()]
+
+
+def _folder(source: str) -> str:
+    """A function of that data set alone. Many files are called pairs.csv."""
+    if name := load.catalog_name(source):
+        return name
+    place = source if source.startswith("tfds:") else str(load.local(source))
+    return f"{slug(PurePath(source).stem) or 'data'}-{digest(place, 6)}"
