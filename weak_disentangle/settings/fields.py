@@ -40,6 +40,14 @@ _FIELDS: Fields = {
     "factors": str,
     "backbone": str,
     "features": str,
+    "table": str,
+    "specimen": str,
+    "ignore": str,
+    "questions": str,
+    "encoding": str,
+    "range": str,
+    "bands": str,
+    "alpha": str,
     "held_out": float,
     "fit": "crop",
     "skip_missing": False,
@@ -138,9 +146,13 @@ PRESETS: dict[str, Fields] = {
 _OPERATIONAL = frozenset(
     {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
     | {"hardware.members_per_device", "hardware.stream", "backbone", "features", "skip_missing"}
+    | {"table", "specimen", "ignore", "questions", "encoding"}
 )
 # The same for every member of a run.
-_RUN_WIDE = {"preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"}
+_RUN_WIDE = {
+    *("preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"),
+    *("range", "bands", "alpha"),
+}
 
 # Besides every float, these are numbers in a compiled program, and no part of its shape.
 _TRACED = ("seed", "model.head_bias", "model.pytorch_init", "supervision.budget")
