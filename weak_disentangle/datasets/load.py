@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,9 @@ def load_dataset(
     held_out: float | None = None,
     fit: str = "crop",
     skip_missing: bool = False,
+    range: str | Sequence[float] | None = None,
+    bands: str | Sequence[int] | None = None,
+    encoding: str | None = None,
     rules: int = RULES,
 ) -> Dataset:
     """Loads a data set, downloading a benchmark if need be.
@@ -48,6 +52,9 @@ def load_dataset(
       held_out: the fraction of images kept from training. None: 0.15 for CSV data, else none.
       fit: how images are made square: "crop", "pad" or "stretch".
       skip_missing: leave out missing and unreadable images, and the rows that name them.
+      range: the values of black and white, as in "0,4095". None: chosen from the images.
+      bands: the one or three bands to use, counted from 1, as in "4,1,2". None: the colours.
+      encoding: that of the CSV files, as in "cp1251", if it is not UTF-8.
       rules: the edition of the rules of reading, as a run records it.
 
     Returns:
@@ -57,7 +64,16 @@ def load_dataset(
         raise UserError(f"image_size is {image_size}. It must be from 1 to {MAX_IMAGE_SIZE}.")
     if fit not in pixels.FITS:
         raise unknown("fit", fit, pixels.FITS)
-    request = Request(image_size, optional(data_dir), fit, skip_missing=skip_missing, rules=rules)
+    request = Request(
+        image_size,
+        optional(data_dir),
+        fit,
+        skip_missing=skip_missing,
+        rules=rules,
+        range=pixels.parse_range(range),
+        bands=pixels.parse_bands(bands),
+        encoding=encoding or None,
+    )
     return _load(str(source), request, labels, factors, held_out)
 
 
@@ -69,11 +85,20 @@ def peek(
     factors: str | None = None,
     held_out: float | None = None,
     skip_missing: bool = False,
+    range: str | Sequence[float] | None = None,
+    bands: str | Sequence[int] | None = None,
+    encoding: str | None = None,
     rules: int = RULES,
 ) -> Dataset:
     """As `load_dataset`, but nothing is converted: the images are blank, in their stored shape."""
     request = Request(
-        None, optional(data_dir), pixels=False, skip_missing=skip_missing, rules=rules
+        data_dir=optional(data_dir),
+        pixels=False,
+        skip_missing=skip_missing,
+        rules=rules,
+        range=pixels.parse_range(range),
+        bands=pixels.parse_bands(bands),
+        encoding=encoding or None,
     )
     return _load(str(source), request, labels, factors, held_out)
 
@@ -154,7 +179,7 @@ def _with_split(dataset: Dataset, fraction: float, request: Request) -> Dataset:
         return dataset
     if dataset.originals is not None:
         copies = np.flatnonzero(dataset.originals != np.arange(images.count))
-        names = dataset.image_names or range(images.count)
+        names = dataset.image_names or np.arange(images.count)
         twins = (f"{names[row]} of {names[dataset.originals[row]]}" for row in copies)
         warn(
             f"{dataset.name} has copies of other images: {counted(len(copies), 'image')} "

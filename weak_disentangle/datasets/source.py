@@ -34,6 +34,9 @@ class Request:
     pixels: bool = True  # False: blank images of the stored shape, at no cost.
     skip_missing: bool = False
     rules: int = RULES
+    range: tuple[float, float] | None = None  # The values of black and white. None: the set's own.
+    bands: tuple[int, ...] | None = None  # The one or three to use, counted from 1.
+    encoding: str | None = None  # Of the CSV files.
 
     def side_for(self, stored: Sequence[int]) -> int:
         return self.image_size or (max if self.fit == "pad" else min)(stored[:2])

@@ -29,6 +29,40 @@ class Recipe(TypedDict, total=False):
     standard_size: int | None  # Smaller images are made from the benchmark's usual ones.
 
 
+def parse_range(given: str | Sequence[float] | None) -> tuple[float, float] | None:
+    """The option `range`: the values of black and white."""
+    if (values := _numbers(given)) is None:
+        return None
+    if len(values) != 2 or not values[0] < values[1]:
+        raise UserError(
+            f"range is {given!r}. Give the value of black, then a greater one for white: 0,4095."
+        )
+    return values[0], values[1]
+
+
+def parse_bands(given: str | Sequence[int] | None) -> tuple[int, ...] | None:
+    """The option `bands`: the one that is grey, or those that are red, green and blue."""
+    if (values := _numbers(given)) is None:
+        return None
+    if len(values) not in (1, 3) or not all(value >= 1 and value % 1 == 0 for value in values):
+        raise UserError(
+            f"bands is {given!r}. Give one band for grey, or three for red, green and blue, "
+            "counted from 1: 1,2,3."
+        )
+    return tuple(map(int, values))
+
+
+def _numbers(given: str | Sequence[float] | None) -> list[float] | None:
+    """None if nothing is given, and no numbers if anything else is."""
+    if given is None or (isinstance(given, str) and not given.strip()):
+        return None
+    try:
+        values = np.array(given.strip("()[] ").split(",") if isinstance(given, str) else given, "d")
+    except (TypeError, ValueError):
+        return []
+    return values.ravel().tolist() if np.isfinite(values).all() else []
+
+
 def kind_of(dtype: np.dtype) -> str:
     """Pixels of one kind share one scale throughout a data set."""
     if dtype.kind == "f":
