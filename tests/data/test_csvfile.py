@@ -43,9 +43,43 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, text, lines):
     assert table.lines.tolist() == lines
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-def test_encodings(read, encoding):
-    assert read(CLEAN, encoding).header == ("größe", "y")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("named", [None, "cp1251"])
+def test_unicode_is_read_as_unicode_whatever_is_named(tmp_path, encoding, named):
+    (tmp_path / "t.csv").write_text(CLEAN, encoding)
+    table = read_table(tmp_path / "t.csv", encoding=named)
+    assert (table.header, table.guessed) == (("größe", "y"), None)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
+def test_a_guess_is_announced_and_recorded(read, encoding):
+    with pytest.warns(Notice, match=f"guessed to be {encoding}"):
+        table = read(CLEAN, encoding)
+    assert (table.header, table.guessed) == (("größe", "y"), encoding)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("размер", "windows-1251"), ("大きさ", "shift_jis"), ("粗糙度", "gbk"), ("été", "mac_roman")],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_named_encoding_is_no_guess(tmp_path, name, encoding):
+    (tmp_path / "t.csv").write_text(f"image,{name}\n1.png,2\n", encoding)
+    table = read_table(tmp_path / "t.csv", encoding=encoding)
+    assert (table.header, table.guessed) == (("image", name), None)
+
+
+@pytest.mark.parametrize("named", ["utf-8", "western"])
+def test_a_wrong_or_unknown_encoding_is_refused(tmp_path, named):
+    (tmp_path / "t.csv").write_text(CLEAN, "cp1252")
+    with pytest.raises(UserError, match=f"not in {named}: .*--encoding="):
+        read_table(tmp_path / "t.csv", encoding=named)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.filterwarnings("ignore:.*guessed")
+def test_one_accent_at_the_end_of_a_long_file_counts(read, encoding):
+    assert read("a,b\n" + "plain,text\n" * 30_000 + "é,€", encoding).text("b")[-1] == "€"
 
 
 @pytest.mark.parametrize(
@@ -152,7 +186,7 @@ def test_quotes_that_join_what_look_like_rows_are_warned_of(read):
 
 
 def test_an_assumed_encoding_and_a_dropped_title_are_named(read):
-    with pytest.warns(Notice, match="Windows-1252"):
+    with pytest.warns(Notice, match="guessed to be cp1252.*--encoding="):
         read("a,b\nwielkość,1\n", "cp1250")
     with pytest.warns(Notice, match="before line 2 is taken for a title"):
         read("by,lab\na,b,c\n1,2,3\n")

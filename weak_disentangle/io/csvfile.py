@@ -54,6 +54,7 @@ class Table:
     lines: np.ndarray  # (n,) each row's line in the file, from 1.
     columns: tuple[pa.Array, ...]
     problems: tuple[Problem, ...] = ()  # The rows that a lenient reading left out.
+    guessed: str | None = None  # The encoding, if it is a guess. Such a file is never rewritten.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -177,6 +178,7 @@ class Table:
 def read_table(
     path: str | os.PathLike[str],
     *,
+    encoding: str | None = None,
     expect: Collection[str] = (),
     lenient: bool = False,
     allow_empty: bool = False,
@@ -186,6 +188,7 @@ def read_table(
 
     Args:
       path: the file.
+      encoding: the file's, unless it is Unicode.
       expect: lower-case column names that mark the header among title rows.
       lenient: pad short rows, and put long ones in `Table.problems`, in place of refusing both.
       allow_empty: accept a header with no rows.
@@ -196,8 +199,8 @@ def read_table(
         raise UserError(f"There is no file {path}.")
     if file.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a CSV file.")
-    text, encoding = csvlayout.read_lines(file)
-    layout = csvlayout.find_layout(file, text, encoding, expect)
+    text, guessed = csvlayout.read_lines(file, encoding)
+    layout = csvlayout.find_layout(file, text, expect)
     if not open_quotes:
         refuse(path, csvlayout.open_quotes(path, text, layout))
     lines: list[int] = []
@@ -222,7 +225,8 @@ def read_table(
     header, columns = tuple(name for name, _ in named), tuple(cells for _, cells in named)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
-    return Table(str(path), layout, header, np.array(lines, np.int32), columns, tuple(problems))
+    numbers = np.array(lines, np.int32)
+    return Table(str(path), layout, header, numbers, columns, tuple(problems), guessed)
 
 
 def _rows(

@@ -9,52 +9,37 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
-
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io.imagefiles import COMMON_SUFFIXES
+from weak_disentangle.io.text import decode
 
-ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+NAME_ENCODING = (
+    "Save it as 'CSV UTF-8', or name its encoding, as in --encoding=cp1252 for Western Windows or "
+    "--encoding=cp1251 for Cyrillic (--config.encoding for `train`)."
+)
 _SAMPLE = 200  # Lines that decide the layout.
 _NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 csv.field_size_limit(2**31 - 1)  # With the wrong separator, a row of 10,000 codes is one cell.
 
 
 class CsvLayout(NamedTuple):
-    encoding: str
     separator: str
     skip: int  # Lines before the first row of data.
     header: list[str] | None
     width: int
 
 
-def read_lines(path: Path) -> tuple[list[str], str]:
-    """A file's lines with their endings, and its encoding."""
-    encoding = _encoding(path)
-    with path.open(encoding="utf_8_sig" if encoding == "utf_8" else encoding, newline="") as text:
-        return list(text), encoding
-
-
-def _encoding(path: Path) -> str:
-    readings = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
-    )
-    # A table is not prose, so the reading that looks most like a language may be the wrong one.
-    best = min(
-        (each for each in readings if 8 * str(each).count("\0") <= len(str(each))),
-        key=lambda each: (each.encoding != "utf_8", each.encoding != "cp1252"),
-        default=None,
-    )
-    if best is None:
+def read_lines(path: Path, encoding: str | None = None) -> tuple[list[str], str | None]:
+    """A file's lines with their endings, and the encoding that had to be guessed, if one had."""
+    try:
+        text, guessed = decode(path.read_bytes(), encoding)
+    except ValueError as error:
         raise UserError(
-            f"{path} is not a CSV file, or in an unknown encoding. Save it as 'CSV UTF-8'."
-        )
-    if best.encoding == "cp1252":
-        warn(
-            f"{path} is not UTF-8, so it is read as Windows-1252 (cp1252). "
-            "If names look wrong, save it as UTF-8."
-        )
-    return best.encoding
+            f"{path} is not a CSV file, or not in {encoding or 'UTF-8'}: {error}. {NAME_ENCODING}"
+        ) from None
+    if guessed:
+        warn(f"{path} is not UTF-8, so it is guessed to be {guessed}. {NAME_ENCODING}")
+    return re.findall(r"[^\r\n]+\r?\n?|\r\n?|\n", text), guessed
 
 
 def parse(
@@ -68,9 +53,7 @@ def parse(
         before = start + reader.line_num
 
 
-def find_layout(
-    path: Path, lines: Sequence[str], encoding: str, expect: Collection[str]
-) -> CsvLayout:
+def find_layout(path: Path, lines: Sequence[str], expect: Collection[str]) -> CsvLayout:
     lines = list(lines[:_SAMPLE])
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0].strip("\r\n"), re.I) if lines else None
     if declared:
@@ -98,7 +81,7 @@ def find_layout(
         )
     if any(len(row) > 1 for _, _, row in rows[:top]):
         warn(f"{path}: all before line {rows[top][0] + 1} is taken for a title, and left out.")
-    return CsvLayout(encoding, separator, before, header, len(header or first))
+    return CsvLayout(separator, before, header, len(header or first))
 
 
 def open_quotes(path: object, lines: Sequence[str], layout: CsvLayout) -> list[tuple[int, str]]:

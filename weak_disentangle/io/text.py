@@ -1,4 +1,4 @@
-"""Comparing and ordering names as people type them."""
+"""Decoding text, and comparing and ordering names as people type them."""
 
 import os
 import re
@@ -7,6 +7,29 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")  # The bytes themselves show these.
+_GUESSES = ("cp1252", "utf-16-le", "utf-16-be")
+
+
+def decode(content: bytes, encoding: str | None, errors: str = "strict") -> tuple[str, str | None]:
+    """Any bytes of a user's as text, and the encoding that had to be guessed, if one had.
+
+    Unicode is read as Unicode, so that one flag serves old and new files together. Other text is
+    in `encoding`, and without one it is guessed to be Western. Raises ValueError if it is not.
+    """
+    import chardet  # Slow to import.
+
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=(*_UNICODE, *([encoding] if encoding else _GUESSES)),
+        no_match_encoding=encoding or "cp1252",
+        compat_names=False,
+    )["encoding"]
+    if not (codec := found or encoding):
+        raise ValueError("it is not text")
+    return content.decode(codec, errors), codec if codec in _GUESSES and not encoding else None
 
 
 def fold(text: str) -> str:
@@ -25,9 +48,9 @@ def natural_order(text: str) -> tuple[str, str]:
 
 
 def readable(name: str) -> str:
-    """A file's name as valid text, whatever the locale. Bytes that are not UTF-8 are Latin-1."""
-    text = os.fsencode(name).decode(errors="surrogateescape")
-    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
+    """A path as valid text. Latin-1 has a letter for every byte, so no two names become one."""
+    raw = r"(?<![^/])[^/]*[\udc80-\udcff][^/]*"  # A part that the system could not decode.
+    return re.sub(raw, lambda part: decode(os.fsencode(part[0]), "latin-1", "replace")[0], name)
 
 
 def name_within(folder: Path, path: str) -> str:
