@@ -2,10 +2,10 @@
 
 import argparse
 import dataclasses
-import shlex
 
 from weak_disentangle import files
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import shell
 from weak_disentangle.io.text import counted, some
 
 SUMMARY = "turn another tool's table of comparisons or labels into a CSV for `train`"
@@ -66,4 +66,4 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {done.out}: {counted(done.rows_written, 'row')} of {done.kind}.")
     for factor, counts in done.counts.items():
         print(f"  {factor}: {', '.join(f'{n:,} {what}' for what, n in counts.items())}")
-    print(f"Next: weak-disentangle train --config=photos --config.data={shlex.quote(done.out)}")
+    print("Next:", shell.command("train", "--config=photos", f"--config.data={done.out}"))

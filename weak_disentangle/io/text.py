@@ -1,5 +1,6 @@
 """Decoding text, and comparing and ordering names as people type them."""
 
+import contextlib
 import os
 import re
 import unicodedata
@@ -54,11 +55,12 @@ def readable(name: str) -> str:
 
 
 def name_within(folder: Path, path: str) -> str:
-    """A file's path from `folder`, as a user writes it in a CSV."""
-    inside = path.removeprefix(os.path.join(folder, ""))
-    return readable(os.path.relpath(path, folder) if inside == path else inside).replace(
-        os.sep, "/"
-    )
+    """An image's name in outputs: its path from `folder`, or in full if on another drive."""
+    name = path.removeprefix(os.path.join(folder, ""))
+    if name == path:
+        with contextlib.suppress(ValueError):
+            name = os.path.relpath(path, folder)
+    return readable(name).replace(os.path.sep, "/")
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from weak_disentangle import files
 from weak_disentangle.errors import UserError
+from weak_disentangle.io.locations import path_from
 from weak_disentangle.io.text import some
 from weak_disentangle.judgements.importing.comparisons import read_comparisons
 from weak_disentangle.judgements.importing.labels import read_labels
@@ -95,7 +96,8 @@ def import_table(
         reasons = "; ".join(f"{why} on lines {some(at)}" for why, at in ledger.dropped.items())
         raise UserError(f"No row of {table} is left: {reasons}.")
 
-    prefix, paths = _relative(folder, target.parent), 2 if roles.sides else 1
+    prefix = f"{path_from(target.parent, folder).rstrip('/')}/".removeprefix("./")
+    paths = 2 if roles.sides else 1
     written = ([*(f"{prefix}{name}" for name in row[:paths]), *row[paths:]] for row in rows)
     files.write_output(target, files.to_csv(header, written), _COMMAND)
     return Imported(
@@ -126,14 +128,6 @@ def _check_layout(ledger: Ledger, folder: ImageFolder, relation: str | None) -> 
         )
     if relation and not lacks_answers:
         raise UserError(f"--relation is for pairs with no answers, and {table.path} has its own.")
-
-
-def _relative(folder: Path, start: Path) -> str:
-    """What leads from `start` into `folder`. A path that climbs must do so from the real place."""
-    path = os.path.relpath(folder, start)
-    if path.startswith(os.pardir) or os.pardir in (*folder.parts, *start.parts):
-        path = os.path.relpath(folder.resolve(), start.resolve())
-    return "" if path == os.curdir else f"{Path(path).as_posix()}/"
 
 
 def _count_relations(rows: list[list[object]]) -> dict[str, dict[str, int]]:

@@ -1,0 +1,98 @@
+"""Windows and macOS, by their documented behaviour: `ntpath`, and simulated errors."""
+
+import ntpath
+import os
+import shlex
+import subprocess
+import types
+from pathlib import PureWindowsPath
+
+import mslex
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from weak_disentangle.io import locations, shell, text
+
+WORDS = st.lists(st.text("ab é,;&|<>^%!$`'()#=\\:", min_size=1, max_size=8), max_size=3)
+
+
+def in_shell(name, *words):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shell.shellingham, "detect_shell", lambda: (name, name))
+        patch.setattr(shell, "_shell", shell._shell.__wrapped__)
+        return shell.command(*words)
+
+
+@given(WORDS)
+def test_a_printed_command_splits_into_its_words(words):
+    assert shlex.split(in_shell("zsh", *words))[1:] == words
+    assert mslex.split(in_shell("cmd", *words))[1:] == words
+
+
+@pytest.mark.parametrize(
+    ("name", "word", "printed"),
+    [
+        ("cmd", r"--workdir=C:\runs\a", r"--workdir=C:\runs\a"),
+        ("cmd", r"--workdir=C:\My runs\R&D", r'"--workdir=C:\My runs\R&D"'),
+        ("pwsh", r"--config.data=D:\pairs.csv", r"--config.data=D:\pairs.csv"),
+        ("powershell", r"\\nas\c$\Ann's ’24", r"'\\nas\c$\Ann''s ’’24'"),
+        ("pwsh", "--answer=a,b", "'--answer=a,b'"),  # A bare comma makes a list.
+    ],
+)
+def test_windows_shells_get_their_own_quotes(name, word, printed):
+    assert in_shell(name, word) == f"weak-disentangle {printed}"
+
+
+def test_a_real_shell_gets_the_words_back():
+    words = ["a b", "$HOME", "it's", "`x`", "*"]
+    line = shell.command("%s\\n", *words, program="printf")
+    assert subprocess.check_output(["sh", "-c", line], text=True).splitlines() == words
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """The modules that build paths see Windows' rules."""
+    fake = types.SimpleNamespace(**vars(os) | {"path": ntpath, "sep": "\\"})
+    for module in (locations, text):
+        monkeypatch.setattr(module, "os", fake)
+
+
+@pytest.mark.parametrize(
+    ("folder", "path", "written"),
+    [
+        (r"C:\study", r"C:\study\img\1.png", "img/1.png"),
+        (r"c:\Study", r"C:\study\img\1.png", "img/1.png"),
+        (r"C:\study\tables", r"C:\photos\1.png", "../../photos/1.png"),
+        (r"C:\study", r"D:\photos\1.png", "D:/photos/1.png"),
+        (r"C:\study", r"\\nas\lab\1.png", "//nas/lab/1.png"),
+    ],
+)
+def test_a_path_is_relative_unless_it_is_on_another_drive(windows, folder, path, written):
+    assert locations.path_from(PureWindowsPath(folder), PureWindowsPath(path)) == written
+    assert text.name_within(PureWindowsPath(folder), path) == written
+
+
+def test_a_path_that_climbs_does_so_from_where_a_link_points(tmp_path):
+    (tmp_path / "deep/er").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "deep/er")
+    assert locations.path_from(tmp_path / "link", tmp_path / "1.png") == "../../1.png"
+    assert locations.path_from(tmp_path, tmp_path / "link/1.png") == "link/1.png"
+    assert locations.path_from(tmp_path, tmp_path / "link/../1.png") == "deep/1.png"
+
+
+def test_a_file_is_known_by_what_it_is_and_not_by_its_spelling(tmp_path):
+    (tmp_path / "Photos").mkdir()
+    (tmp_path / "pictures").symlink_to("Photos")  # Another spelling, as photos is on macOS.
+    for name in ("1.png", "2.png"):
+        (tmp_path / "Photos" / name).touch()
+    os.link(tmp_path / "Photos/1.png", tmp_path / "Photos/copy.png")
+    keys = [
+        locations.identity(tmp_path / "Photos" / n) for n in ("1.png", "2.png", "copy.png", "x")
+    ]
+    assert len(set(keys)) == 4
+    assert locations.identity(tmp_path / "pictures/1.png") == keys[0]
+
+
+def test_a_name_that_is_not_utf8_is_shown_part_by_part():
+    assert text.readable(os.fsdecode("été/".encode() + b"caf\xe9\x82.png")) == "été/café\x82.png"

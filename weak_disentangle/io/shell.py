@@ -1,0 +1,31 @@
+"""Commands that the product prints, quoted so that they can be pasted into the user's shell."""
+
+import functools
+import os
+import re
+import shlex
+
+import mslex
+import shellingham
+
+
+def command(*words: object, program: str = "weak-disentangle") -> str:
+    """As in `command("report", f"--workdir={folder}")`. Pass each word unquoted."""
+    quote = {"cmd": mslex.quote, "powershell": _for_powershell}.get(_shell(), shlex.quote)
+    return " ".join([program, *(quote(str(word)) for word in words)])
+
+
+@functools.cache
+def _shell() -> str:
+    """The shell that started this process, or else the system's own."""
+    try:
+        name = shellingham.detect_shell()[0]
+    except (OSError, RuntimeError):  # As in a notebook or a batch job.
+        name = "cmd" if os.name == "nt" else "sh"
+    return "powershell" if name == "pwsh" else name
+
+
+def _for_powershell(word: str) -> str:
+    if re.fullmatch(r"[\w./\\:=+-]+", word):
+        return word
+    return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", word) + "'"  # It takes curly quotes for plain.
