@@ -198,3 +198,12 @@ def test_progress_shows_without_a_terminal(tmp_path, capsys, monkeypatch):
     assert main(["score", str(tmp_path / "all.npz"), "--metrics=irs", "--json"]) == 0
     printed = capsys.readouterr()
     assert "scoring irs, run 2 of 8, factor 3 of 3" in printed.err and json.loads(printed.out)
+
+
+def test_the_flag_names_the_encoding_of_a_table(tmp_path, capsys):
+    (tmp_path / "old.csv").write_text(CLEAN.replace(",c\n", ",размер\n"), "cp1251")
+    flags = ["--metrics=none", "--encoding=cp1251", "--json"]
+    assert main(["score", str(tmp_path / "old.csv"), *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["factors"][-1] == "размер"
+    assert main(["guarantees", f"--factors={tmp_path / 'old.csv'}", *flags[1:]]) == 0
+    assert "размер" in json.dumps(json.loads(capsys.readouterr().out), ensure_ascii=False)

@@ -12,6 +12,7 @@ import argparse
 import json
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.io.text import ENCODING_HELP
 from weak_disentangle.supervision.guarantees import guarantees, read_kind
 from weak_disentangle.theory.supervision import KINDS
 
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--max_set", type=int, default=1, metavar="N", help="factors per planned pair (default: 1)")
     add("--table", help="a CSV of factors or a data set: check zig-zag connectedness on it")
+    add("--encoding", help=ENCODING_HELP)
     add("--json", action="store_true", help="print one JSON object")
     parser.set_defaults(overrides=[])  # Receives the KIND=SETS that argparse drops after a flag.
 
@@ -63,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         can=",".join(args.can or ["share", "change"]),
         max_set=args.max_set,
         table=args.table,
+        encoding=args.encoding,
     )
     # On one line: indenting a long proof's sets would take longer than proving it.
     print(json.dumps(answer.to_dict(), allow_nan=False) if args.json else answer)

@@ -14,7 +14,7 @@ from typing import cast
 
 from weak_disentangle import files
 from weak_disentangle.cli import tables
-from weak_disentangle.io.text import counted
+from weak_disentangle.io.text import ENCODING_HELP, counted
 from weak_disentangle.scores.outside import NamedScores
 from weak_disentangle.scores.protocol import METRICS, Progress, Protocol, parse_metrics
 from weak_disentangle.scores.reading import score_files
@@ -72,13 +72,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--name", help="of the encoder: `compare` takes results of one name for its seeds")
     add("--data", metavar="NAME", help="of the data set, for `compare`")
+    add("--encoding", help=ENCODING_HELP)
     add("--json", action="store_true", help="print one JSON object")
 
 
 def run(args: argparse.Namespace) -> None:
     notes = tables.console(stderr=args.json)
     names = ["codes", "factors", "code_columns", "factor_columns", "align", "sets", "name", "data"]
-    names += ["train_points", "test_points", "bins", "standardize", "seed"]
+    names += ["train_points", "test_points", "bins", "standardize", "seed", "encoding"]
     with _progress() as progress:
         result = score_files(
             args.file,

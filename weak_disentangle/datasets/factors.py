@@ -12,7 +12,7 @@ import numpy as np
 
 from weak_disentangle.datasets.groups import Groups, group_rows
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.io.text import is_filled, tidy
+from weak_disentangle.io.text import decode_cells, is_filled, tidy
 from weak_disentangle.theory.supervision import FactorSet
 
 UNKNOWN = -1  # The class of a factor that nobody labelled in this row.
@@ -182,9 +182,8 @@ def grid_classes(sizes: Sequence[int]) -> np.ndarray:
 
 def _classify(name: str, column: np.ndarray) -> tuple[np.ndarray, Levels]:
     """(M,) numbers or text -> (M,) int32 classes in the order of the values, and their levels."""
-    if column.dtype.kind == "S":
-        column = np.char.decode(column, errors="replace")
-    elif column.dtype.kind in "OT":
+    column = decode_cells(column)
+    if column.dtype.kind in "OT":
         text = np.array(column.tolist(), str)
         column = np.where(np.isin(text, ["None", "nan", "<NA>"]), "", text)
     if column.dtype.kind not in "biufU":

@@ -13,7 +13,7 @@ MAX_WIDTH, MAX_NUMBERS = 256, 2**27
 _LARGEST = 1e15  # Squares of differences must fit in float32.
 
 
-def holds_vectors(source: str) -> bool:
+def holds_vectors(source: str, encoding: str | None = None) -> bool:
     """Whether `source` is a file of numbers. If not, it can only be a data set of images."""
     path = load.local(source)
     if path.is_file() and path.suffix.lower() in arrayfile.SUFFIXES:
@@ -21,16 +21,19 @@ def holds_vectors(source: str) -> bool:
     if path.is_file() and path.suffix.lower() in load.TABLES:
         from weak_disentangle.io.csvfile import read_table  # Arrow is slow to import.
 
-        table = read_table(path)  # A CSV of labels or of pairs lists image files.
+        table = read_table(
+            path, encoding=encoding
+        )  # A CSV of labels or of pairs lists image files.
         listed = table.find("image", "relation")
         return listed is None or table.numeric_share(listed) > 0.5
     return False
 
 
-def read_samples(source: str) -> np.ndarray:
+def read_samples(source: str, encoding: str | None = None) -> np.ndarray:
     """(n, K) float32: finite, and not all the same."""
     path = load.local(source)
-    values = _read_table(path) if path.suffix.lower() in load.TABLES else _read_array(path)
+    is_table = path.suffix.lower() in load.TABLES
+    values = _read_table(path, encoding) if is_table else _read_array(path)
     if (wrong := ~(np.abs(values) <= _LARGEST)).any():  # A NaN fails the comparison too.
         row, column = np.argwhere(wrong)[0]
         raise UserError(
@@ -43,10 +46,10 @@ def read_samples(source: str) -> np.ndarray:
     return values
 
 
-def _read_table(path: Path) -> np.ndarray:
+def _read_table(path: Path, encoding: str | None) -> np.ndarray:
     from weak_disentangle.io.csvfile import read_table
 
-    table = read_table(path)
+    table = read_table(path, encoding=encoding)
     _check_size(path, (len(table), len(table.header)))
     return table.numbers()
 

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from weak_disentangle.errors import UserError
+
+ENCODING_HELP = "of text files that are not UTF-8, as in cp1251"
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32")  # The bytes themselves show these.
 _GUESSES = ("cp1252", "utf-16-le", "utf-16-be")
 
@@ -29,8 +32,17 @@ def decode(content: bytes, encoding: str | None, errors: str = "strict") -> tupl
         compat_names=False,
     )["encoding"]
     if not (codec := found or encoding):
-        raise ValueError("it is not text")
+        raise UserError(f"{content[:12]!r} is no text")
     return content.decode(codec, errors), codec if codec in _GUESSES and not encoding else None
+
+
+def decode_cells(cells: np.ndarray, encoding: str | None = None) -> np.ndarray:
+    """An array of bytes as one of text. Any other array is returned as it is."""
+    if cells.dtype.kind != "S":
+        return cells
+    distinct, index = np.unique(cells, return_inverse=True)
+    texts = [x if x.isascii() else decode(x, encoding, "replace")[0] for x in distinct.tolist()]
+    return np.array(texts, str)[index].reshape(cells.shape)
 
 
 def fold(text: str) -> str:

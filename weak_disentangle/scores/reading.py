@@ -45,6 +45,7 @@ def score_files(
     factors: File | None = None,
     code_columns: Choice = (),
     factor_columns: Choice = (),
+    encoding: str | None = None,
     describe: Progress | None = None,
     **options: Any,
 ) -> Scores:
@@ -56,6 +57,7 @@ def score_files(
         matched by name if both name their images, and else by position.
       code_columns, factor_columns: names or patterns, such as "z_mean_*", that choose the columns.
         In an array file they may name the array instead.
+      encoding: of text that is not Unicode, as in "cp1251".
       describe: called, before the scoring starts, with each line that says how the files were read.
       options: those of `score_codes`.
 
@@ -63,10 +65,11 @@ def score_files(
       What `score_codes` returns, and in `codes` the name of each code.
     """
     if file and not (codes or factors):
-        z, s = _read_together(file, code_columns, factor_columns)
+        z, s = _read_together(file, code_columns, factor_columns, encoding)
         joined = []
     elif codes and factors and not file:
-        z, s = _read(codes, "code", code_columns), _read(factors, "factor", factor_columns)
+        z = _read(codes, "code", code_columns, encoding)
+        s = _read(factors, "factor", factor_columns, encoding)
         joined = [f"Rows are matched by {'image name' if z.images and s.images else 'position'}."]
     else:
         raise UserError("Give either one FILE, or both --codes=FILE and --factors=FILE.")
@@ -112,12 +115,14 @@ def _matching_rows(codes: Columns, factors: Columns) -> list[int] | slice:
     return [row_of[image] for image in factors.images]
 
 
-def _read_together(path: File, codes: Choice, factors: Choice) -> tuple[Columns, Columns]:
+def _read_together(
+    path: File, codes: Choice, factors: Choice, encoding: str | None
+) -> tuple[Columns, Columns]:
     if file := _array_file(path):
         return _from_arrays(file, "code", codes, False), _from_arrays(
             file, "factor", factors, False
         )
-    table = csvfile.read_table(path)
+    table = csvfile.read_table(path, encoding=encoding)
     names = _data_columns(table)
     codes, factors = columns.roles(
         names, columns.chosen(codes, table.header), columns.chosen(factors, table.header)
@@ -131,10 +136,10 @@ def _read_together(path: File, codes: Choice, factors: Choice) -> tuple[Columns,
     return _from_table(table, "code", codes), _from_table(table, "factor", factors)
 
 
-def _read(path: File, what: str, choice: Choice) -> Columns:
+def _read(path: File, what: str, choice: Choice, encoding: str | None) -> Columns:
     if file := _array_file(path):
         return _from_arrays(file, what, choice, alone=True)
-    table = csvfile.read_table(path)
+    table = csvfile.read_table(path, encoding=encoding)
     if not (names := columns.chosen(choice, table.header)):
         names = _data_columns(table)
         names = columns.without_spreads(names) if what == "code" else names

@@ -42,6 +42,7 @@ def guarantees(
     can: str | Sequence[str] = "share,change",
     max_set: int = 1,
     table: "str | os.PathLike[str] | ArrayLike | None" = None,
+    encoding: str | None = None,
 ) -> Answer:
     """Says what some supervision guarantees, with proofs, and what to collect next.
 
@@ -59,6 +60,7 @@ def guarantees(
         can: What a plan may use: kinds, each on any factor or on given sets, as "share,rank=0/2".
         max_set: The most factors that a planned pair may share or change.
         table: An (N, K) array, a CSV or a data set, on which to check zig-zag connectedness.
+        encoding: That of CSV files that are not Unicode, as in "cp1251".
 
     Returns:
         The indices of the `consistent`, `restrictive` and `disentangled` factors. Print it for
@@ -67,7 +69,7 @@ def guarantees(
     >>> guarantees(["size", "shape", "colour"], change="size/shape").consistent
     [2]
     """
-    source = _read_setting(factors)
+    source = _read_setting(factors, encoding)
     _check_count(len(source.names))
     names, given = source.names, source.supervision
     added = zip(KINDS, (label, share, change, rank), strict=True)
@@ -91,7 +93,7 @@ def guarantees(
     if table is not None:
         from weak_disentangle.supervision import support
 
-        classes = support.read_classes(table, names)
+        classes = support.read_classes(table, names, encoding)
     if classes is not None:
         from weak_disentangle.theory import zigzag
 
@@ -103,7 +105,7 @@ def guarantees(
     return Answer(derived, verdicts, lines, checks, advice)
 
 
-def _read_setting(factors: object) -> Setting:
+def _read_setting(factors: object, encoding: str | None) -> Setting:
     if isinstance(factors, Iterable) and not isinstance(factors, str):
         return Setting(_check_names(map(str, factors)))
     if not isinstance(factors, str | os.PathLike | numbers.Integral):
@@ -116,7 +118,7 @@ def _read_setting(factors: object) -> Setting:
         return Setting(_check_names(text.removesuffix(",").split(",")))
     from weak_disentangle.supervision import support
 
-    return support.read_setting(text)
+    return support.read_setting(text, encoding)
 
 
 def _check_count(count: int) -> None:

@@ -16,7 +16,7 @@ from weak_disentangle.theory.supervision import Setting, Supervision
 _LIST_COLUMNS = ("relation", "factor", "image")  # Any of these marks a CSV of pairs or of labels.
 
 
-def read_setting(source: str) -> Setting:
+def read_setting(source: str, encoding: str | None = None) -> Setting:
     """From a data set's name or path, or a CSV of pairs, of labels or of factors alone."""
     if name := load.catalog_name(source):
         return Setting(
@@ -26,16 +26,18 @@ def read_setting(source: str) -> Setting:
         error = unknown("data set", source, CATALOG)
         raise UserError(f"{error} For a single factor of that name, add a comma: {source},")
     is_csv = source.lower().endswith(load.TABLES)
-    if is_csv and (names := _factor_columns(source)):
-        return Setting(names, classes=read_classes(source, names))
-    dataset = load.peek(source, held_out=0)
+    if is_csv and (names := _factor_columns(source, encoding)):
+        return Setting(names, classes=read_classes(source, names, encoding))
+    dataset = load.peek(source, held_out=0, encoding=encoding)
     # A list of pairs or labels is supervision. A table of factors only makes it possible.
     supervision = dataset.supervision if is_csv else Supervision()
     classes = dataset.factors if dataset.is_oracle else None
     return Setting(dataset.factor_names, dataset.nuisance_latents > 0, supervision, classes)
 
 
-def read_classes(table: str | os.PathLike[str] | ArrayLike, names: Sequence[str]) -> np.ndarray:
+def read_classes(
+    table: str | os.PathLike[str] | ArrayLike, names: Sequence[str], encoding: str | None = None
+) -> np.ndarray:
     """An array, a CSV file or a data set -> (N, K) classes in the order of `names`."""
     if not isinstance(table, str | os.PathLike):
         where, values = "The table", np.asarray(table)
@@ -45,8 +47,8 @@ def read_classes(table: str | os.PathLike[str] | ArrayLike, names: Sequence[str]
             )
         classes = FactorTable.from_columns(dict(zip(names, values.T, strict=True))).classes
     elif (where := str(table)).lower().endswith(load.TABLES):
-        classes = _csv_classes(where, names)
-    elif (dataset := load.peek(where, held_out=0)).factors is None:
+        classes = _csv_classes(where, names, encoding)
+    elif (dataset := load.peek(where, held_out=0, encoding=encoding)).factors is None:
         raise UserError(f"{where} has no table of factors to check connectedness on.")
     else:
         classes = dataset.table.classes[:, _match_columns(dataset.factor_names, names, where)]
@@ -58,18 +60,18 @@ def read_classes(table: str | os.PathLike[str] | ArrayLike, names: Sequence[str]
     return classes
 
 
-def _factor_columns(path: str) -> tuple[str, ...]:
+def _factor_columns(path: str, encoding: str | None) -> tuple[str, ...]:
     """The header of a CSV of factors alone. Empty if it lists images."""
     from weak_disentangle.io.csvfile import read_table  # Arrow is slow to import.
 
-    csv = read_table(path, expect=_LIST_COLUMNS, lenient=True)
+    csv = read_table(path, encoding=encoding, expect=_LIST_COLUMNS, lenient=True)
     return csv.header if csv.find(*_LIST_COLUMNS) is None else ()
 
 
-def _csv_classes(path: str, names: Sequence[str]) -> np.ndarray:
+def _csv_classes(path: str, names: Sequence[str], encoding: str | None) -> np.ndarray:
     from weak_disentangle.io.csvfile import read_table, refuse
 
-    csv = read_table(path, expect=_LIST_COLUMNS, lenient=True)
+    csv = read_table(path, encoding=encoding, expect=_LIST_COLUMNS, lenient=True)
     refuse(path, csv.problems)
     kept = [i for i in range(len(csv.header)) if i != csv.find("image")]
     places = _match_columns([csv.header[i] for i in kept], names, path)

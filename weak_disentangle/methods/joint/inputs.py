@@ -25,9 +25,9 @@ def load_inputs(dataset: Dataset, config: Config) -> Inputs:
         z = banana.sample(np.random.default_rng(0), _BANANA_SAMPLES)
         return _vectors(z, config.held_out) | {"is_banana": np.ones(())}
     try:
-        if samples.holds_vectors(source):
-            return _vectors(samples.read_samples(source), config.held_out)
-        shared = "data_dir", "held_out", "fit", "skip_missing", "rules"
+        if samples.holds_vectors(source, config.encoding):
+            return _vectors(samples.read_samples(source, config.encoding), config.held_out)
+        shared = "data_dir", "held_out", "fit", "skip_missing", "encoding", "rules"
         options = {name: getattr(config, name) for name in shared}
         return _images(load.load_dataset(source, config.image_size, **options))
     except UserError as error:
