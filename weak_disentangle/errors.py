@@ -1,8 +1,12 @@
 """How the package tells a user that something is wrong."""
 
+import contextlib
+import contextvars
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+_collected = contextvars.ContextVar[list[str] | None]("notices", default=None)
 
 
 class UserError(ValueError):
@@ -14,7 +18,20 @@ class Notice(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
+    if (notices := _collected.get()) is None:
+        warnings.warn(message, Notice, stacklevel=2)
+    else:
+        notices.append(message)
+
+
+@contextlib.contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """Lists the block's notices in place of giving them. Other threads' are given as usual."""
+    token = _collected.set(notices := [])
+    try:
+        yield notices
+    finally:
+        _collected.reset(token)
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> UserError:
