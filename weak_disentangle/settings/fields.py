@@ -47,7 +47,6 @@ _FIELDS: Fields = {
     "encoding": str,
     "range": str,
     "bands": str,
-    "alpha": str,
     "held_out": float,
     "fit": "crop",
     "skip_missing": False,
@@ -151,7 +150,7 @@ _OPERATIONAL = frozenset(
 # The same for every member of a run.
 _RUN_WIDE = {
     *("preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"),
-    *("range", "bands", "alpha"),
+    *("range", "bands"),
 }
 
 # Besides every float, these are numbers in a compiled program, and no part of its shape.
