@@ -11,6 +11,7 @@ import numpy as np
 
 from weak_disentangle.methods.base import Config, Learner, Method, Task
 from weak_disentangle.methods.registry import get_method
+from weak_disentangle.networks.encoder import BODIES, MakeBody
 from weak_disentangle.settings.fields import Fields, is_traced, nest, resolve, run_wide, used_by
 from weak_disentangle.theory.supervision import Supervision
 
@@ -23,8 +24,9 @@ class Shape:
 
     task: Task
     fields: tuple[tuple[str, Any], ...]
-    # The method's, so that one that is registered anew, as in a notebook, is compiled anew.
+    # A method or an encoder that is registered anew, as in a notebook, is compiled anew.
     build: Callable[[Task, Config], Learner]
+    body: MakeBody | None = None
 
     def __getitem__(self, name: str) -> Any:
         return dict(self.fields)[name]
@@ -77,7 +79,8 @@ class Member:
             for name, value in self.fields.items()
             if name not in self.values and not name.startswith("supervision.")
         }
-        return Shape(self.task, tuple(sorted(fields.items())), self.method.build)
+        body = BODIES.get(fields["model.encoder"])
+        return Shape(self.task, tuple(sorted(fields.items())), self.method.build, body)
 
     @property
     def config(self) -> Config:

@@ -1,12 +1,14 @@
 """The Gaussian encoder e (table 1), and the bodies that `model.encoder` can name."""
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.networks.attention import AttentionBody
 from weak_disentangle.networks.body import Body, Hidden
 from weak_disentangle.networks.layers import BatchNorm, Dense, Scalar, Style
@@ -30,6 +32,24 @@ def _dense(style: Style, *, name: str) -> nn.Module:
 BODIES: dict[str, MakeBody] = {"conv": _conv, "dense": _dense, "attention": AttentionBody}
 
 
+class OwnBody(nn.Module):
+    """A user's network, which knows nothing of styles: images (n, H, W, C) -> (n, units)."""
+
+    network: Callable[[], nn.Module]
+    style: Style
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return self.network()(x.astype(jnp.float32))
+
+
+def get_body(name: str) -> MakeBody:
+    if name not in BODIES:
+        error = unknown("model.encoder", name, BODIES)
+        raise UserError(f"{error} For an encoder of your own, pass --plugin=FILE.py.")
+    return BODIES[name]
+
+
 class FeatureBody(nn.Module):
     """Features (n, 1, 1, D), each in its own units -> (n, 128)."""
 
@@ -51,7 +71,7 @@ def read(x: jax.Array, body: str | None, style: Style) -> jax.Array:
     With no `body` named, images get that of `model.architecture`. Features get dense layers.
     """
     make: MakeBody = (
-        FeatureBody if are_features(x.shape[1:]) else BODIES[body or style.architecture]
+        FeatureBody if are_features(x.shape[1:]) else get_body(body or style.architecture)
     )
     return make(style, name="Body_0")(x)  # The name that checkpoints know it by.
 

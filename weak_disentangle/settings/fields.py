@@ -16,7 +16,7 @@ from weak_disentangle.methods import augment
 from weak_disentangle.methods.base import Limits
 from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import METHODS, get_method
-from weak_disentangle.networks.encoder import BODIES
+from weak_disentangle.networks.encoder import get_body
 
 Fields = dict[str, Any]  # A flat config: {"model.width": 1, ...}.
 
@@ -160,7 +160,6 @@ _IMAGE_SIZES = (8, 16, 32, 64, 128, 28)
 _LIMITS: Limits = {
     "precision": ("auto", "float32", "bfloat16"),
     "model.architecture": ("conv", "dense"),
-    "model.encoder": tuple(BODIES),
     "grid": ("none", "paper"),
     "keep": ("last", "best"),
     "patience": (0, 10**9),
@@ -272,6 +271,8 @@ def convert(name: str, value: Any) -> Any:
         raise UserError(f"config.{name} takes {_EXPECTED[kind]}, not {value!r}.") from None
     if name == "image_size" and value not in _IMAGE_SIZES:
         raise unknown(name, value, map(str, _IMAGE_SIZES))
+    if name == "model.encoder":
+        get_body(value)
     limits = collections.ChainMap(*(dict(m.limits) for m in METHODS.values()), dict(_LIMITS))
     match limits.get(name):
         case (str(), *_) as choices if value not in choices:
