@@ -23,7 +23,10 @@ from weak_disentangle.training.planning import DataFacts, describe, list_members
 
 _SOURCES = ("data", "data_dir", "labels", "backbone", "features")
 _PHOTOGRAPH = 96  # Pixels a side. The benchmarks' images are smaller.
-_DATA_OPTIONS = ("data_dir", "labels", "factors", "held_out", "fit", "skip_missing")
+_DATA_OPTIONS = (
+    *("data_dir", "labels", "factors", "held_out", "fit", "skip_missing"),
+    *("range", "bands", "encoding"),
+)
 
 
 @dataclasses.dataclass(frozen=True)

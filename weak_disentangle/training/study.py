@@ -28,9 +28,8 @@ def plan(
         if facts := published_facts(fields):
             list_members(given, facts)
         else:
-            load.peek(
-                source, **{k: fields[k] for k in ("data_dir", "labels", "factors", "skip_missing")}
-            )
+            names = "data_dir", "labels", "factors", "skip_missing", "range", "bands", "encoding"
+            load.peek(source, **{name: fields[name] for name in names})
     # Without the sweep's values or the data sets, so that both can grow.
     fields = resolve(flatten(config))
     mark = digest([fields["preset"], changed_fields(fields) | {"sweep": None}], 8)
