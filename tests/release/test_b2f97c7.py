@@ -1,4 +1,4 @@
-"""Run folders, configs and examples of the release keep working. `make.py` wrote the archive."""
+"""Run folders, configs and examples of release b2f97c7 keep working."""
 
 import json
 import runpy
@@ -17,7 +17,7 @@ RUNS = ("gan", "guided_csv", "vae", "plugin", "joint")
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(Path(__file__).with_name("format1.tar.xz")) as packed:
+    with tarfile.open(Path(__file__).with_name("b2f97c7.tar.xz")) as packed:
         packed.extractall(folder, filter="data")
     return folder
 

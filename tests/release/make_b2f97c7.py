@@ -1,7 +1,7 @@
-"""Writes a release's tiny run folders, with what that release computes from them, as one archive.
+"""Writes the tiny run folders of release b2f97c7, and what it computes from them, as an archive.
 
-    git worktree add /tmp/release COMMIT
-    cd /tmp/release && PYTHONPATH=. python PATH/TO/make.py PATH/TO/format1.tar.xz
+    git worktree add /tmp/release b2f97c7
+    cd /tmp/release && PYTHONPATH=. python PATH/TO/make_b2f97c7.py PATH/TO/b2f97c7.tar.xz
 
 An archive is made once, by the release that it pins, and never again.
 """
