@@ -13,7 +13,7 @@ from weak_disentangle.datasets import load
 from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.registry import METHODS, PLUGINS, Plugin
+from weak_disentangle.methods.registry import METHODS, PLUGINS, Plugin, parts_of
 from weak_disentangle.report.records import RunRecord
 from weak_disentangle.runs.folder import FORMAT, RunFolder
 from weak_disentangle.settings.fields import changed_fields, nest, operational, resolve
@@ -83,7 +83,7 @@ def _changed_plugins(folder: RunFolder, record: RunRecord) -> dict[str, Plugin]:
     """By method, the plugins that are no longer the ones that made the folder's weights."""
 
     def has_weights(method: str) -> bool:
-        own = (one["id"] for one in record["members"] if one["fields"]["method"] == method)
+        own = (one["id"] for one in record["members"] if method in parts_of(one["fields"]))
         return any(Checkpoints(folder.member(id)).steps() for id in own)
 
     return {
@@ -116,7 +116,7 @@ def write(folder: RunFolder, job: Job, name: str, device: str) -> None:
     before = folder.read() if folder.exists() else None
     roster = {member["id"]: member for member in (before["members"] if before else ())}
     plugins: dict[str, object] = {
-        m: PLUGINS[m] for m in PLUGINS.keys() & {one.fields["method"] for one in job.members}
+        m: PLUGINS[m] for one in job.members for m in parts_of(one.fields) if m in PLUGINS
     }
     if before and _data_changed(before, job):  # A refit.
         for place in map(folder.member, roster):

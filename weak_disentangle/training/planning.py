@@ -14,7 +14,7 @@ from weak_disentangle.engine.members import Member, own_fields
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Shapes, Task
 from weak_disentangle.methods.hooks import hooks_of
-from weak_disentangle.methods.registry import get_method
+from weak_disentangle.methods.registry import check_encoder, get_method
 from weak_disentangle.settings.fields import Fields, check_together, resolve
 from weak_disentangle.settings.sweeps import expand
 from weak_disentangle.supervision.pools import capacity, topics
@@ -79,6 +79,7 @@ def list_members(
         name = member_id(description, settings, fields["seed"])
         member = Member(name, settings, fields, supervision, task, run["steps"])
         members.setdefault(name, member)
+        check_encoder(fields["model.encoder"], task.image_shape)
         if method.check:
             method.check(task, member.config)
     return list(members.values())
