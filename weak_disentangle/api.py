@@ -11,6 +11,7 @@ from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError
 from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.runs.identity import locate
+from weak_disentangle.runs.model import Model as Model
 from weak_disentangle.runs.saved import Run
 from weak_disentangle.settings.loading import config_name, load_config, override
 from weak_disentangle.supervision.sampler import Batch
