@@ -35,6 +35,7 @@ _HOMES = {
     "score_encoder": "scores.outside",
     "score_generator": "scores.generator",
     "guarantees": "supervision.guarantees",
+    "register_encoder": "methods.registry",
     "register_method": "methods.registry",
     "Method": "methods.hooks",
     "Learner": "methods.base",
