@@ -29,12 +29,12 @@ from PIL import Image
 from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
+from weak_disentangle.probe.evidence import GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.fitting import fit
 
 import weak_disentangle as wd
 from weak_disentangle.backbones import Extractor
 from weak_disentangle.probe.basis import Basis, Design
-from weak_disentangle.probe.evidence import GREATER, LESS, SAME, Evidence
-from weak_disentangle.probe.fitting import fit
 
 RELATIONS = {GREATER: "greater", LESS: "less", SAME: "equal"}
 HEADER = ("a", "b", "relation", "factor")

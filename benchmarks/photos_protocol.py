@@ -14,7 +14,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 from sklearn.datasets import load_sample_images
 
 import weak_disentangle as wd
-from weak_disentangle.probe.evidence import GREATER, LESS, SAME
+from weak_disentangle.judgements.judgements import GREATER, LESS, SAME
 
 MOST_IMAGES = 1000
 REVERSED = 0.1

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,10 +8,19 @@ from scipy import special, stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
 
-from weak_disentangle.probe import categories, ordered
+from weak_disentangle.backbones.blocks import Block
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME
+from weak_disentangle.probe import regression
 from weak_disentangle.probe.basis import Basis
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
-from weak_disentangle.probe.fitting import fit
+from weak_disentangle.probe.questions import category, ordered
+
+
+def fit(design, factor, start=None):
+    return factor.fit(design, start=start)
+
+
+def covariance(fitted):
+    return fitted.root() @ fitted.root().T
 
 
 def area(fitted):
@@ -25,7 +32,7 @@ def area(fitted):
 def test_the_basis_is_the_principal_components_whatever_the_units(rows):
     x = world.FEATURES[:rows, :48]
     rescaled = x * np.linspace(1, 3, 48, dtype=np.float32) + 7
-    values = Basis.fit(rescaled, {"embedding": 48}).design(rescaled).values
+    values = Basis.fit(rescaled, [Block("embedding", 48, 1, "embedding")]).design(rescaled).values
     standard = stats.zscore(x)
     np.testing.assert_allclose(values @ values.T, standard @ standard.T / 48, atol=1e-3)
     assert (np.diff(values.var(axis=0)) < 1e-6).all()
@@ -33,7 +40,9 @@ def test_the_basis_is_the_principal_components_whatever_the_units(rows):
 
 def test_a_block_that_never_varies_does_no_harm():
     x = np.hstack([world.FEATURES[:, 24:48], np.ones((world.COUNT, 5), np.float32)])
-    design = Basis.fit(x, {"embedding": 24, "pixels": 5}).design(x)
+    design = Basis.fit(
+        x, [Block("embedding", 24, 1, "embedding"), Block("pixels", 5, 0, "pixels")]
+    ).design(x)
     code = design.values @ fit(design, world.ranks(SIZE, 200)).weights[:, 0]
     assert np.corrcoef(code, SIZE)[0, 1] > 0.85
     assert np.isfinite(fit(design, world.shares(KIND, 60)).weights).all()
@@ -63,7 +72,7 @@ def test_an_answers_terms_equal_numerical_integration(answer):
     assert doubt[0] == pytest.approx(lapses * by_chance / total, abs=1e-6)
 
 
-@pytest.mark.parametrize("way", [ordered._FewRows, ordered._ManyRows])
+@pytest.mark.parametrize("way", [regression.FewRows, regression.ManyRows])
 def test_both_regressions_equal_the_plain_formulas(way):
     rng = np.random.default_rng(0)
     rows, targets, precisions = DESIGN.values[:40], rng.standard_normal(40), rng.uniform(0.1, 2, 40)
@@ -78,7 +87,9 @@ def test_both_regressions_equal_the_plain_formulas(way):
         [np.trace(inverse @ gram) for gram in grams],
     )
     for found, plain in zip(
-        way(rows, DESIGN).solve(targets, precisions, variances), expected, strict=True
+        way(rows, list(DESIGN.blocks.values())).solve(targets, precisions, variances),
+        expected,
+        strict=True,
     ):
         np.testing.assert_allclose(found, plain, rtol=1e-3, atol=1e-4)
 
@@ -97,11 +108,11 @@ def test_reversed_answers_are_the_doubted_ones():
 
 
 def test_which_image_comes_first_does_not_matter():
-    evidence = world.ranks(SIZE, 80)
-    turned = Evidence(evidence.pairs[:, ::-1], GREATER + LESS - evidence.answers, True)
-    np.testing.assert_allclose(
-        fit(DESIGN, turned).weights, fit(DESIGN, evidence).weights, atol=1e-4
+    factor = world.ranks(SIZE, 80)
+    turned = world.judged(
+        factor.judgements.pairs[:, ::-1], GREATER + LESS - factor.judgements.answers, True
     )
+    np.testing.assert_allclose(fit(DESIGN, turned).weights, fit(DESIGN, factor).weights, atol=1e-4)
 
 
 def test_a_tie_draws_two_codes_together():
@@ -110,39 +121,41 @@ def test_a_tie_draws_two_codes_together():
     pair = np.argsort(DESIGN.values @ before.weights[:, 0])[[150, 350]]
     after = fit(
         DESIGN,
-        Evidence(np.vstack([ranks.pairs, pair]), np.append(ranks.answers, SAME), True),
+        world.judged(
+            np.vstack([ranks.judgements.pairs, pair]),
+            np.append(ranks.judgements.answers, SAME),
+            True,
+        ),
         before,
     )
     gap = np.diff(DESIGN.values[pair], axis=0)[0]
     assert 0 < gap @ after.weights[:, 0] < 0.9 * gap @ before.weights[:, 0]
-    assert gap @ after.covariance() @ gap < 0.9 * gap @ before.covariance() @ gap
+    assert gap @ covariance(after) @ gap < 0.9 * gap @ covariance(before) @ gap
 
 
 def test_repeated_votes_are_evidence():
     def belief(ayes, noes):
         answers = np.repeat([GREATER, LESS], [ayes, noes])
-        votes = Evidence(np.tile([0, 1], (ayes + noes, 1)), answers, True)
-        return fit(DESIGN, votes).probability(np.array([[0, 1]]))[0]
+        votes = world.judged(np.tile([0, 1], (ayes + noes, 1)), answers, True)
+        return votes.question.probability(fit(DESIGN, votes), np.array([[0, 1]]))[0]
 
     assert belief(5, 5) == pytest.approx(0.5, abs=0.01)
     assert 0.5 < belief(6, 4) < belief(8, 2) < belief(10, 0)
 
 
 def test_a_judge_who_guesses_is_discounted():
-    evidence = world.ranks(SIZE, 300)
+    factor = world.ranks(SIZE, 300)
     guesses = np.arange(300) >= 120
     coin = np.random.default_rng(1).choice([GREATER, LESS], 300)
-    unnamed = dataclasses.replace(evidence, answers=np.where(guesses, coin, evidence.answers))
-    named = fit(
-        DESIGN, dataclasses.replace(unnamed, judges=np.where(guesses, "judge_2", "judge_1"))
-    )
+    unnamed = world.changed(factor, relations=np.where(guesses, coin, factor.judgements.answers))
+    named = fit(DESIGN, world.changed(unnamed, judges=np.where(guesses, "judge_2", "judge_1")))
     assert named.doubt[guesses].mean() > 5 * named.doubt[~guesses].mean()
     assert world.correlation(named, SIZE) > world.correlation(fit(DESIGN, unnamed), SIZE)
 
 
 def test_labels_and_ranks_of_one_factor_add_up():
     ranks, labels = world.ranks(SIZE, 25), world.labels(np.exp(3 * SIZE[:15]), True)
-    both = dataclasses.replace(ranks, labelled=labels.labelled, labels=labels.labels)
+    both = world.joined(ranks, labels)
     found = [world.correlation(fit(DESIGN, each), SIZE) for each in (ranks, labels, both)]
     assert found[2] > max(found[:2])
 
@@ -161,17 +174,17 @@ def test_the_posterior_says_how_far_fits_to_other_judgements_scatter():
         fitted = fit(DESIGN, world.ranks(SIZE, 150, seed, wrong=0.05))
         code = unseen @ fitted.weights[:, 0]
         codes.append(code / code.std())
-        variances.append(np.sum(unseen @ fitted.covariance() * unseen, axis=1) / code.var())
+        variances.append(np.sum(unseen @ covariance(fitted) * unseen, axis=1) / code.var())
     assert 0.3 < np.var(codes, axis=0, ddof=1).mean() / np.mean(variances) < 1.5
 
 
 @pytest.mark.parametrize(
-    "evidence",
+    "factor",
     [world.shares(KIND, 150, wrong=8), world.alike(KIND, 600), world.labels(KIND[:100], False)],
     ids=["share", "same or different", "labels"],
 )
-def test_a_category_gets_the_codes_that_it_needs(evidence):
-    fitted = fit(DESIGN, evidence)
+def test_a_category_gets_the_codes_that_it_needs(factor):
+    fitted = fit(DESIGN, factor)
     assert 3 <= fitted.weights.shape[1] <= 12
     assert area(fitted) > 0.94
 
@@ -185,17 +198,17 @@ def test_closer_is_the_area_under_the_roc_on_both_sides():
     rng = np.random.default_rng(0)
     same = rng.random(60) < 0.3
     distance = rng.integers(6, size=60) - same  # With ties.
-    credit = categories.closer(distance, same)
+    credit = category.closer(distance, same)
     for side in (same, ~same):
         assert credit[side].mean() == pytest.approx(roc_auc_score(same, -distance))
 
 
 def test_numbered_classes_are_told_from_steps_of_a_scale():
     steps = np.digitize(SIZE, [-1.2, -0.6, 0, 0.6, 1.2])
-    assert categories.labels_are_names(DESIGN, world.labels(KIND[:JUDGED], True))
-    assert not categories.labels_are_names(DESIGN, world.labels(steps[:JUDGED], True))
+    assert category.labels_are_names(DESIGN, world.labels(KIND[:JUDGED], True).judgements)
+    assert not category.labels_are_names(DESIGN, world.labels(steps[:JUDGED], True).judgements)
     noise = np.random.default_rng(0).integers(5, size=JUDGED)
-    assert not categories.labels_are_names(DESIGN, world.labels(noise, True))
+    assert not category.labels_are_names(DESIGN, world.labels(noise, True).judgements)
 
 
 @settings(max_examples=40)
@@ -207,9 +220,12 @@ def test_numbered_classes_are_told_from_steps_of_a_scale():
 def test_any_handful_of_rows_gives_a_sound_fit(rows, classes, is_ordered):
     table = np.array(rows, int).reshape(-1, 3)
     answers = table[:, 2] if is_ordered else np.maximum(table[:, 2], SAME)
-    labelled = {"labelled": np.arange(len(classes)), "labels": np.array(classes, int)}
-    evidence = Evidence(table[:, :2], answers, is_ordered, **labelled)
-    fitted = fit(DESIGN, evidence)
+    pairs, labels = (
+        world.judged(table[:, :2], answers, is_ordered),
+        world.labels(classes, is_ordered),
+    )
+    factor = world.joined(pairs, labels)
+    fitted = fit(DESIGN, factor)
     assert np.isfinite(fitted.weights).all() and np.isfinite(fitted.root()).all()
-    assert fitted.doubt.shape == (len(evidence),)
+    assert fitted.doubt.shape == (len(factor.judgements),)
     assert ((fitted.doubt >= 0) & (fitted.doubt <= 1)).all()

@@ -12,9 +12,9 @@ from probe.world import COUNT, FEATURES, JUDGED, KIND, LIGHT, SIZE
 
 import weak_disentangle as wd
 from weak_disentangle.errors import UserError
-from weak_disentangle.probe import verdict
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME
-from weak_disentangle.probe.gathering import gather
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME
+from weak_disentangle.probe import other_codes
+from weak_disentangle.probe.factors import list_factors
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 NAMES = [f"{'images' if i < JUDGED else 'new'}/{i}.png" for i in range(COUNT)]
@@ -23,7 +23,7 @@ WORDS = {GREATER: "greater", LESS: "less", SAME: "same", DIFFERENT: "different"}
 
 
 def rows_of(evidence, factor, judge="judge_1"):
-    pairs = zip(evidence.pairs, evidence.answers, strict=True)
+    pairs = zip(evidence.judgements.pairs, evidence.judgements.answers, strict=True)
     return [[NAMES[a], NAMES[b], WORDS[answer], factor, judge] for (a, b), answer in pairs]
 
 
@@ -125,7 +125,7 @@ def test_a_backbone_reads_the_images(folder, tmp_path):
     assert np.corrcoef(code, LIGHT[-30:])[0, 1] > 0.9
 
 
-def test_every_kind_of_row_becomes_evidence(folder):
+def test_every_kind_of_row_speaks_of_each_factor(folder):
     a, b, c = NAMES[:3]
     rows = [
         [a, b, "share", "colour+shape"],
@@ -136,16 +136,17 @@ def test_every_kind_of_row_becomes_evidence(folder):
         [b, c, "equal", "size"],
     ]
     dataset = wd.load_dataset(write(folder / "kinds.csv", [HEADER[:4], *rows]), held_out=0)
-    found = gather(dataset, dataset.supervision, np.arange(dataset.images.count)).evidence
+    found = {name: dataset.votes.about(k) for k, name in enumerate(dataset.factor_names)}
     by_line = {
-        dataset.factor_names[k]: dict(zip(one.lines.tolist(), one.answers.tolist(), strict=True))
-        for k, one in found.items()
+        name: dict(zip(one.lines.tolist(), one.answers.tolist(), strict=True))
+        for name, one in found.items()
     }
     assert by_line["colour"] == {2: SAME, 3: SAME, 4: DIFFERENT}
     assert by_line["shape"] == {2: SAME, 3: SAME}
     assert {by_line["size"].pop(5), by_line["size"].pop(6)} == {GREATER, LESS}
     assert by_line["size"] == {3: DIFFERENT, 7: SAME}
-    assert [one.ordered for one in found.values()] == [False, False, True]
+    kinds = [one.question.kind for one in list_factors(world.DESIGN, dataset.votes)]
+    assert kinds == ["category", "category", "ordered"]
 
 
 @pytest.fixture(scope="module")
@@ -182,7 +183,7 @@ def test_any_encoders_codes_get_a_verdict_on_the_held_out_images(folder):
     held = np.arange(JUDGED) >= 200
     dataset = dataclasses.replace(dataset, held_out=held)
     memorised = np.where(held, LIGHT[:JUDGED], KIND[:JUDGED])
-    kind, size = verdict.of_codes(dataset, np.c_[-SIZE[:JUDGED], memorised], (1, 0))["factors"]
+    kind, size = other_codes.of_codes(dataset, np.c_[-SIZE[:JUDGED], memorised], (1, 0))["factors"]
     assert (size["accuracy"]["value"], size["codes"]) == (1, [0])
     assert size["pixels"]["value"] < 0.7
     assert kind["status"] == "not learned"

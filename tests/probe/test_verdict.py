@@ -1,4 +1,3 @@
-import dataclasses
 import json
 
 import numpy as np
@@ -8,37 +7,37 @@ from hypothesis import strategies as st
 from probe import world
 from probe.world import DESIGN, JUDGED, KIND, LIGHT, SIZE
 
+from weak_disentangle.judgements.judgements import GREATER, LESS
+from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe import validation, verdict
-from weak_disentangle.probe.evidence import GREATER, LESS, Evidence
-from weak_disentangle.probe.fitting import fit
 from weak_disentangle.probe.folds import folds
+from weak_disentangle.probe.joint import JointFit
 
 
-def assess(evidence):
-    found = verdict.assess("size", DESIGN, evidence)
+def assess(factor):
+    found = verdict.assess(
+        JointFit(DESIGN, (), ()).refit([factor]), ImageTable.unnamed(world.COUNT)
+    )["factors"][0]
     json.dumps(found, allow_nan=False)
     return found
 
 
 @given(st.integers(4, 200), st.integers(0, 300), st.integers(0, 30))
 def test_no_fold_trains_on_an_image_that_it_tests_or_tests_a_row_twice(images, count, labelled):
-    evidence = dataclasses.replace(
-        world.ranks(SIZE, count, images=images),
-        lines=np.arange(count),
-        labelled=np.arange(labelled),
-        labels=np.arange(labelled),
-    )
-    lines = []
-    for train, test in folds(evidence):
-        assert not np.intersect1d(train.ends, test.ends).size
-        lines += test.lines.tolist()
-    assert len(lines) == len(set(lines))
+    rows = world.joined(
+        world.ranks(SIZE, count, images=images), world.labels(range(labelled), True)
+    ).judgements
+    times = np.zeros(len(rows), int)
+    for train, test in folds(rows.images, rows.images):
+        assert not np.intersect1d(rows.images[train], rows.images[test]).size
+        times += test
+    assert (times <= 1).all()
 
 
 def test_the_accuracy_is_that_on_new_images():
-    evidence = world.ranks(SIZE, 300, wrong=0.1)
-    found = assess(evidence)
-    code = DESIGN.values @ fit(DESIGN, evidence).weights[:, 0]
+    factor = world.ranks(SIZE, 300, wrong=0.1)
+    found = assess(factor)
+    code = DESIGN.values @ factor.fit(DESIGN).weights[:, 0]
     a, b = JUDGED + world.pairs(20_000, np.random.default_rng(1), world.COUNT - JUDGED).T
     real = 0.1 + 0.8 * np.mean((code[a] > code[b]) == (SIZE[a] > SIZE[b]))
     assert found["status"] == "learned" and found["tested"] > 200
@@ -58,12 +57,16 @@ def test_what_only_the_pixels_hold_is_not_lost():
 @pytest.mark.parametrize("seed", range(3))
 def test_an_arbitrary_order_of_often_judged_images_is_not_learned(images, seed):
     order = np.random.default_rng([seed, 1]).random(images)
-    evidence = world.ranks(order, 400, seed, images=images)
-    fitted = fit(DESIGN, evidence)
+    factor = world.ranks(order, 400, seed, images=images)
+    fitted = factor.fit(DESIGN)
     assert (
-        np.mean((fitted.probability(evidence.pairs) > 0.5) == (evidence.answers == GREATER)) > 0.9
+        np.mean(
+            (factor.question.probability(fitted, factor.judgements.pairs) > 0.5)
+            == (factor.judgements.answers == GREATER)
+        )
+        > 0.9
     )
-    found = assess(evidence)
+    found = assess(factor)
     assert found["status"] == "not learned" and not found["mistakes"]
     assert "other images" in found["sentences"][-1]
 
@@ -75,12 +78,16 @@ def test_an_arbitrary_grouping_is_not_learned():
 def test_the_interval_allows_for_repeated_images():
     """Thirty images with errors of their own, whose pairs are far from independent."""
     rng, ends = np.random.default_rng(0), np.stack(np.triu_indices(30, 1), axis=1)
-    test, covered = Evidence(ends, np.zeros(len(ends), int), True), []
+    covered = []
     for _ in range(200):
         truth, error = rng.standard_normal((2, 30))
         answers = np.where(truth[ends[:, 0]] > truth[ends[:, 1]], GREATER, LESS)
-        answered = dataclasses.replace(test, answers=answers)
-        score = validation.accuracy(validation.try_codes((truth + error)[:, None], answered, False))
+        answered = world.judged(ends, answers)
+        score = validation.accuracy(
+            validation.try_codes(
+                answered, [((truth + error)[:, None], answered.judgements)], np.arange(30)
+            )
+        )
         covered.append(score["low"] < 0.75 < score["high"])  # 1 - arccos(1 / sqrt 2) / pi
     assert 0.92 <= np.mean(covered) < 1
 
@@ -93,31 +100,34 @@ def test_more_judgements_help_until_they_do_not():
 def test_agreement_counts_votes_whichever_image_is_first():
     ends = np.arange(40).reshape(20, 2)
     votes = np.concatenate([np.full(20, GREATER), np.repeat([LESS, GREATER], [15, 5])])
-    repeated = Evidence(np.concatenate([ends, ends[:, ::-1]]), votes, True)
+    repeated = world.judged(np.concatenate([ends, ends[:, ::-1]]), votes, True)
     assert validation.agreement(repeated)["value"] == pytest.approx(0.75)
-    assert validation.agreement(repeated.take(np.arange(40) < 25))["value"] is None
+    assert (
+        validation.agreement(world.judged(repeated.judgements.pairs[:25], votes[:25]))["value"]
+        is None
+    )
 
 
 def test_pairs_chosen_for_being_hard_train_and_are_not_scored():
-    evidence = world.ranks(SIZE, 400)
-    hard = np.abs(np.diff(SIZE[evidence.pairs])[:, 0]) < 0.8
-    found = assess(dataclasses.replace(evidence, scored=~hard))
+    factor = world.ranks(SIZE, 400)
+    hard = np.abs(np.diff(SIZE[factor.judgements.pairs])[:, 0]) < 0.8
+    found = assess(world.changed(factor, asked=np.where(hard, "chosen", "random")))
     assert found["tested"] <= (~hard).sum() and found["judgements"] == 400
-    assert found["accuracy"]["value"] > assess(evidence)["accuracy"]["value"]
+    assert found["accuracy"]["value"] > assess(factor)["accuracy"]["value"]
 
 
 @pytest.mark.parametrize(
-    "evidence",
+    "factor",
     [
         world.ranks(SIZE, 0),
         world.ranks(SIZE, 10),
         world.shares(KIND, 3),
-        Evidence(np.array([[0, i] for i in range(1, 99)]), np.arange(98) % 2, True),
+        world.judged(np.array([[0, i] for i in range(1, 99)]), np.arange(98) % 2, True),
         world.labels(np.zeros(50, int), True),
         world.labels(np.zeros(50, int), False),
     ],
     ids=["none", "few", "few shares", "all against one image", "one number", "one word"],
 )
-def test_what_cannot_be_tested_says_so(evidence):
-    found = assess(evidence)
+def test_what_cannot_be_tested_says_so(factor):
+    found = assess(factor)
     assert found["status"] == "untested" and found["accuracy"]["value"] is None

@@ -1,22 +1,45 @@
 """Features with known factors in them, and judges of those."""
 
+import dataclasses
+
 import numpy as np
 
+from weak_disentangle.backbones.blocks import Block
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LABEL, LESS, SAME, Judgements
 from weak_disentangle.probe.basis import Basis
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.questions.base import JudgedFactor
+from weak_disentangle.probe.questions.category import CATEGORY
+from weak_disentangle.probe.questions.ordered import ORDERED
 
 COUNT, JUDGED = 500, 350  # The images from JUDGED on are unseen.
-BLOCKS = {"class_1": 24, "class_2": 24, "pixels": 16}
+BLOCKS = (
+    Block("class_1", 24, 1, "class"),
+    Block("class_2", 24, 2, "class"),
+    Block("pixels", 16, 0, "pixels"),
+)
 
 _rng = np.random.default_rng(0)
 SIZE, LIGHT = _rng.standard_normal((2, COUNT))
 KIND = _rng.integers(6, size=COUNT)
-FEATURES = _rng.standard_normal((COUNT, sum(BLOCKS.values()))).astype(np.float32)
+FEATURES = _rng.standard_normal((COUNT, 64)).astype(np.float32)
 FEATURES[:, 24:48] += 0.7 * SIZE[:, None] * _rng.standard_normal(24)
 FEATURES[:, 24:48] += _rng.standard_normal((6, 24))[KIND]
 FEATURES[:, 48:] += LIGHT[:, None] * _rng.standard_normal(16)  # In the pixels alone.
 DESIGN = Basis.fit(FEATURES, BLOCKS).design(FEATURES)
-NO_PAIRS = np.zeros((0, 2), int), np.zeros(0, int)
+
+
+def judged(ends, answers, ordered=True, name="size", **columns):
+    rows = Judgements.of(ends, answers, [name], **columns)
+    return JudgedFactor(name, ORDERED if ordered else CATEGORY, rows)
+
+
+def changed(factor, **columns):
+    return dataclasses.replace(factor, judgements=factor.judgements.replace(**columns))
+
+
+def joined(*factors):
+    rows = Judgements.join([factor.judgements for factor in factors])
+    return dataclasses.replace(factors[0], judgements=rows)
 
 
 def pairs(count, rng, images=JUDGED):
@@ -28,25 +51,30 @@ def ranks(truth, count, seed=0, wrong=0.0, images=JUDGED):
     """The first `wrong` of the answers are reversed."""
     ends = pairs(count, np.random.default_rng(seed), images)
     greater = (truth[ends[:, 0]] > truth[ends[:, 1]]) ^ (np.arange(count) < wrong * count)
-    return Evidence(ends, np.where(greater, GREATER, LESS), True)
+    return judged(ends, np.where(greater, GREATER, LESS), True)
 
 
 def alike(truth, count, seed=0):
     """Random pairs, called same or different."""
     ends = pairs(count, np.random.default_rng(seed))
-    return Evidence(ends, np.where(truth[ends[:, 0]] == truth[ends[:, 1]], SAME, DIFFERENT), False)
+    return judged(ends, np.where(truth[ends[:, 0]] == truth[ends[:, 1]], SAME, DIFFERENT), False)
 
 
 def shares(truth, count, seed=0, wrong=0):
     """Pairs called same, of which the first `wrong` are not."""
-    asked = alike(truth, 12 * count, seed)
+    asked = alike(truth, 12 * count, seed).judgements
     same, different = (asked.pairs[asked.answers == answer] for answer in (SAME, DIFFERENT))
     ends = np.concatenate([different[:wrong], same[: count - wrong]])
-    return Evidence(ends, np.full(len(ends), SAME), False)
+    return judged(ends, np.full(len(ends), SAME), False)
 
 
 def labels(values, ordered):
-    return Evidence(*NO_PAIRS, ordered, labelled=np.arange(len(values)), labels=values)
+    return judged(
+        np.repeat(np.arange(len(values)), 2),
+        LABEL,
+        ordered,
+        classes=np.unique(values, return_inverse=True)[1],
+    )
 
 
 def correlation(fit, truth):

@@ -11,11 +11,14 @@ import numpy as np
 from weak_disentangle import files
 from weak_disentangle.datasets.factors import UNKNOWN, FactorTable, Levels
 from weak_disentangle.datasets.groups import Array
+from weak_disentangle.judgements.judgements import Judgements
 from weak_disentangle.judgements.pairs import Pairs
 from weak_disentangle.theory.supervision import Supervision
 
 if TYPE_CHECKING:
     from weak_disentangle.io.pixels import Recipe
+    from weak_disentangle.judgements.questions import Prompt
+    from weak_disentangle.judgements.table import ImageTable
 
 NOISE = 5  # How many uniform numbers a painter is given for each image.
 NUISANCE_LATENTS = 2  # For images that vary in more than their factors, as in the paper's code.
@@ -104,6 +107,10 @@ class Dataset:
     # By kind, "different" too: every vote as written. Here as in `pairs`, no kind is empty and a
     # rank pair compares one factor.
     judgements: dict[str, Pairs] = dataclasses.field(default_factory=dict)
+    votes: Judgements | None = None  # The file of pairs that those lists are derived from.
+    image_table: "ImageTable | None" = None  # For image files that a user has said anything of.
+    prompts: "tuple[Prompt, ...]" = ()
+    notes: tuple[str, ...] = ()  # Fingerprints of what only a fit reads: reviews, table, questions.
     paths: tuple[str, ...] = ()  # Each image's file, if it has one...
     image_names: tuple[str, ...] = ()  # ...and that path from the user's CSV or folder, with /.
     originals: np.ndarray | None = None  # (N,) each image's first copy. None: there are no copies.
@@ -152,13 +159,14 @@ class Dataset:
 
     @property
     def full_fingerprint(self) -> str:
-        """As `fingerprint`, and changes too with any vote, any judge and any label's value."""
+        """As `fingerprint`, and changes too with any vote, judge, label's value or note."""
         votes = [
             part
             for kind, p in self.judgements.items()
-            for part in (kind, p.rows, p.factors, p.order, p.steered, np.asarray(p.judges, str))
+            for part in (kind, p.rows, p.factors, p.order, p.chosen, np.asarray(p.judges, str))
         ]
-        return fingerprint(self.fingerprint, [list(each) for each in self.levels], *votes)
+        levels = [list(each) for each in self.levels]
+        return fingerprint(self.fingerprint, levels, *votes, *self.notes)
 
     def labelled(self, table: FactorTable) -> Self:
         """With these factors, a row for each image."""

@@ -1,7 +1,8 @@
-"""A CSV of pairs, a CSV of labels, or one of each, and their images, as a `Dataset`."""
+"""A user's pairs, labels, table of images and questions, and their images, as a `Dataset`."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,13 @@ from weak_disentangle.datasets.source import Request
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io import csvfile, imagefiles
 from weak_disentangle.io.csvfile import Problem, Table
+from weak_disentangle.io.rules import RULES
 from weak_disentangle.io.text import counted, fold, is_filled, natural_order, some
 from weak_disentangle.judgements import rows
-from weak_disentangle.judgements.pairs import Pairs
+from weak_disentangle.judgements.judgements import EXCLUDE, NO_REVIEW, SKIP, Judgements
 from weak_disentangle.judgements.paths import Finder
+from weak_disentangle.judgements.questions import Prompt, read_questions
+from weak_disentangle.judgements.table import FOLDER, ImageTable, read_image_table
 
 _LEFT_OUT = -1  # The row of an image that is named, and no part of the data.
 
@@ -30,32 +34,58 @@ class _Mentions(NamedTuple):
     images: np.ndarray  # (n, 1 or 2) the finder's numbers.
 
 
-def load_tables(source: Path, labels: Path | None, request: Request) -> Dataset:
-    """Rows and factors are put in a canonical order, so that re-saving a file changes nothing."""
-    pair_table, label_table = _tables(source, labels, request.rules)
-    finder, problems = Finder(), {t: list(t.problems) for t in (pair_table, label_table) if t}
+class Context(NamedTuple):
+    """What a user says of the images and the factors, besides judging them."""
+
+    table: Path | None = None
+    specimen: str | None = None
+    ignore: str | Sequence[str] | None = None
+    questions: Path | None = None
+
+
+NO_CONTEXT = Context()
+
+
+def load_tables(
+    source: Path, labels: Path | None, request: Request, context: Context = NO_CONTEXT
+) -> Dataset:
+    """`source` is a CSV of pairs or of labels, or a folder of images that nobody has judged yet.
+
+    Rows and factors are put in a canonical order, so that re-saving a file changes nothing.
+    """
+    is_folder, finder = source.is_dir(), Finder()
+    pair_table, label_table = (None, None) if is_folder else _tables(source, labels, request)
+    problems = {t: list(t.problems) for t in (pair_table, label_table) if t is not None}
     mentions: list[_Mentions] = []
-    labelled, columns = np.zeros(0, int), dict[str, np.ndarray]()
-    paired, lists = tuple[str, ...](), dict[str, Pairs]()
-    if label_table:
+    labelled, columns, written = (
+        np.zeros(0, int),
+        dict[str, np.ndarray](),
+        Judgements.of([], [], ()),
+    )
+    if label_table is not None:
         labelled, columns = rows.read_labels(label_table, finder, problems[label_table])
         mentions.append(_Mentions(label_table, label_table.lines, labelled[:, None]))
-    if pair_table:
-        paired, lists = rows.read_pairs(pair_table, finder, problems[pair_table], columns)
-    named = np.array(list(finder.numbers), object)
-    excluded = set(named[lists["exclude"].rows[:, 0]]) if "exclude" in lists else set()
-    lists = {kind: pairs for kind, pairs in lists.items() if kind not in ("skip", "exclude")}
-    if pair_table:
-        mentions += [_Mentions(pair_table, np.asarray(p.lines), p.rows) for p in lists.values()]
+    if pair_table is not None:
+        written = rows.read_judgements(pair_table, finder, problems[pair_table], columns)
+        said = written.take(~np.isin(written.relations, (SKIP, EXCLUDE)))
+        mentions.append(_Mentions(pair_table, said.lines, said.images))
+    described = None
+    if context.table:
+        described = read_image_table(context.table, finder, request.encoding, request.skip_missing)
+    prompts = read_questions(context.questions, request.encoding) if context.questions else ()
 
-    beside = (path for path in finder.neighbours() if imagefiles.is_image(path, request.rules))
-    paths = sorted({*named, *beside} - excluded - finder.missing.keys(), key=natural_order)
-    images, unreadable = thumbnails.load_files(source.name, source.parent, paths, request)
+    named = np.array(list(finder.numbers), object)
+    excluded = set(named[written.excluded])
+    inside = map(str, imagefiles.list_images(source, request.rules)) if is_folder else ()
+    paths = images_of(finder, excluded, prompts, request.rules, inside)
+    root = source if is_folder else source.parent
+    images, unreadable = thumbnails.load_files(source.name, root, paths, request)
     faults = finder.missing | {p: f"cannot read {p}: {why}" for p, why in unreadable.items()}
     why = np.array(["" if path in excluded else faults.get(path, "") for path in named], object)
     _refuse(problems, mentions, why, request.skip_missing and bool(images.paths))
-    unnamed = {path: why for path, why in unreadable.items() if path not in finder.numbers}
-    imagefiles.leave_out(unnamed, len(images.paths), skip_missing=True)
+    judged = {path for each in mentions for path in named[np.unique(each.images)]}
+    unjudged = {path: why for path, why in unreadable.items() if path not in judged}
+    imagefiles.leave_out(unjudged, len(images.paths), request.skip_missing or not is_folder)
     if excluded:
         gone = np.array([path in excluded for path in named])
         lost = counted(sum(gone[each.images].any(axis=1).sum() for each in mentions), "row")
@@ -63,18 +93,61 @@ def load_tables(source: Path, labels: Path | None, request: Request) -> Dataset:
 
     row_of = {path: row for row, path in enumerate(images.paths)}
     renumber = np.array([row_of.get(path, _LEFT_OUT) for path in named], np.int32)
-    lists = _usable({kind: each.replace(rows=renumber[each.rows]) for kind, each in lists.items()})
     columns = {name: _by_image(c, renumber[labelled], len(row_of)) for name, c in columns.items()}
-    return _supervised(images, paired, lists, columns)
+    dataset = _supervised(
+        images, _usable(written.renumbered(renumber)), columns, prompts, pair_table
+    )
+    table = ImageTable.of(images.paths, images.image_names, described, *context[1:3])
+    notes = _notes(dataset, table, prompts, request.rules)
+    return dataclasses.replace(dataset, image_table=table, prompts=prompts, notes=notes)
 
 
-def _read(path: Path, rules: int) -> Table:
-    expect = "relation", "image", "filename"
-    return csvfile.read_table(path, expect=expect, lenient=True, open_quotes=rules == 1)
+def images_of(
+    finder: Finder,
+    excluded: Collection[str],
+    prompts: Iterable[Prompt] = (),
+    rules: int = RULES,
+    others: Iterable[str] = (),
+) -> list[str]:
+    """The files of a study, in the order of their rows: those that its tables name, the images
+    beside those, the questions' examples, and `others`.
+    """
+    beside = (path for path in finder.neighbours() if imagefiles.is_image(path, rules))
+    examples = (path for each in prompts for path in (*each.low_images, *each.high_images))
+    found = {*finder.numbers, *beside, *examples, *others} - {*excluded, *finder.missing}
+    return sorted(found, key=natural_order)
 
 
-def _tables(source: Path, labels: Path | None, rules: int) -> tuple[Table | None, Table | None]:
-    first, second = _read(source, rules), _read(labels, rules) if labels else None
+def _notes(
+    dataset: Dataset, table: ImageTable, prompts: Sequence[Prompt], rules: int
+) -> tuple[str, ...]:
+    """Nothing for a study that the first releases could read, so its fingerprint stays theirs."""
+    parts: list[list[object]] = []
+    if rules > 2 and dataset.votes and (dataset.votes.before_review != NO_REVIEW).any():
+        parts.append([dataset.votes.before_review])
+    if table.specimen or table.ignore or list(table.columns) != [FOLDER]:
+        parts.append([table.specimen, table.ignore, list(table.columns), *table.columns.values()])
+    for each in prompts:
+        examples = [
+            np.flatnonzero(np.isin(dataset.paths, x)) for x in (each.low_images, each.high_images)
+        ]
+        parts.append([each.factor, each.kind, each.low, each.high, *examples])
+    return tuple(fingerprint(*part) for part in parts)
+
+
+def _tables(
+    source: Path, labels: Path | None, request: Request
+) -> tuple[Table | None, Table | None]:
+    def read(path: Path) -> Table:
+        return csvfile.read_table(
+            path,
+            expect=("relation", "image", "filename"),
+            lenient=True,
+            open_quotes=request.rules == 1,
+            encoding=request.encoding,
+        )
+
+    first, second = read(source), read(labels) if labels else None
     if not rows.holds_pairs(first):
         if second:
             raise UserError(f"`labels` goes with a CSV of pairs, and {source} holds labels itself.")
@@ -117,14 +190,12 @@ def _refuse(
         raise UserError("\n".join(messages))
 
 
-def _usable(lists: Mapping[str, Pairs]) -> dict[str, Pairs]:
-    """Without the pairs that have lost an image, and those of one image twice."""
-    lists = {kind: p.take((p.rows != _LEFT_OUT).all(axis=1)) for kind, p in lists.items()}
-    twice = [np.asarray(p.lines)[p.rows[:, 0] == p.rows[:, 1]] for p in lists.values()]
-    if any(map(len, twice)):
-        lines = votes.on_lines(np.concatenate(twice))
+def _usable(written: Judgements) -> Judgements:
+    twice = (written.images[:, 0] == written.images[:, 1]) & (written.relations < SKIP)
+    if twice.any():
+        lines = votes.on_lines(written.lines[twice])
         warn(f"An image is paired with itself, which is left out: {lines}.")
-    return {kind: p.take(p.rows[:, 0] != p.rows[:, 1]) for kind, p in lists.items()}
+    return written.usable()
 
 
 def _by_image(column: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
@@ -135,28 +206,40 @@ def _by_image(column: np.ndarray, images: np.ndarray, count: int) -> np.ndarray:
     return result
 
 
+def factor_names(
+    written: Judgements, prompts: Iterable[Prompt] = (), labelled: Collection[str] = ()
+) -> tuple[str, ...]:
+    """The factors that have rows or ends in alphabetical order, then the labels' in theirs."""
+    judged = list(itertools.compress(written.factor_names, written.factors.any(axis=0)))
+    known = set(map(fold, (*judged, *labelled)))
+    judged += [each.factor for each in prompts if each.has_ends and fold(each.factor) not in known]
+    spellings = rows.one_spelling([*judged, *labelled])
+    keys = dict.fromkeys([*sorted(map(fold, judged), key=natural_order), *map(fold, labelled)])
+    return tuple(spellings[key] for key in keys)
+
+
 def _supervised(
     images: Dataset,
-    paired: Sequence[str],
-    lists: Mapping[str, Pairs],
+    written: Judgements,
     columns: Mapping[str, np.ndarray],
+    prompts: Sequence[Prompt],
+    pair_table: Table | None,
 ) -> Dataset:
-    """The factors are those of the pairs in alphabetical order, then the labels' in theirs."""
-    used = [k for k in range(len(paired)) if any(p.factors[:, k].any() for p in lists.values())]
-    spellings = rows.one_spelling([*(paired[k] for k in used), *columns])
-    keys = list(dict.fromkeys([*(fold(paired[k]) for k in used), *map(fold, columns)]))
-    names = tuple(spellings[key] for key in keys)
-    if not names:
+    names = factor_names(written, prompts, columns)
+    if not names and pair_table is not None:
         raise UserError(f"{images.name} has no usable pair: each is skipped, or of one image.")
-    margins = [(0, 0), (0, len(keys) - len(used))]
-    written = {
-        kind: pairs.replace(factors=np.pad(pairs.factors[:, used], margins))
-        for kind, pairs in lists.items()
-        if len(pairs)
+    if not names:
+        return images
+    keys, written = list(map(fold, names)), written.with_factors(names)
+    # A fingerprint tells a column that the file lacks from one that is empty.
+    optional = {"judges": "judge", "chosen": "asked"}
+    lacking = {
+        key: None for key, x in optional.items() if pair_table and pair_table.find(x) is None
     }
-    pairs = votes.majority(written, names)
+    lists = {kind: each.replace(**lacking) for kind, each in written.by_kind().items()}
+    pairs = votes.majority(lists, names)
     blank, by_key = np.full(images.images.count, np.nan), {fold(n): c for n, c in columns.items()}
-    table = FactorTable.literal({spellings[key]: by_key.get(key, blank) for key in keys})
+    table = FactorTable.literal({name: by_key.get(fold(name), blank) for name in names})
     table = table.interpreted(order=natural_order)
     factors = table.classes if columns else None
     listed = [part for kind, p in pairs.items() for part in (kind, p.rows, p.factors, p.order)]
@@ -167,8 +250,9 @@ def _supervised(
         factors=factors,
         levels=table.levels,
         pairs=pairs,
-        judgements=written,
+        judgements=lists,
+        votes=written,
     )
     votes.warn_of_contradictions(dataset)
-    votes.warn_of_scarcity(dataset)
+    votes.warn_of_scarcity(dataset, {fold(each.factor) for each in prompts if each.has_ends})
     return dataset

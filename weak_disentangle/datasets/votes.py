@@ -1,14 +1,14 @@
 """From votes as people cast them to one canonical list of pairs, and what is odd about it."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.datasets.factors import UNKNOWN
 from weak_disentangle.errors import warn
-from weak_disentangle.io.text import counted, some
+from weak_disentangle.io.text import counted, fold, some
 from weak_disentangle.judgements.pairs import Pairs
 
 FEW = 50  # Pairs and labels on one factor.
@@ -29,7 +29,7 @@ def majority(judgements: Mapping[str, Pairs], names: Sequence[str]) -> dict[str,
         # Half are swapped, so that which image is first says nothing about it.
         pairs = pairs.swapped(np.random.default_rng(0).random(len(pairs)) < 0.5)
         if len(pairs):
-            decided[kind] = pairs.replace(judges=None, steered=None)
+            decided[kind] = pairs.replace(judges=None, chosen=None)
     return decided
 
 
@@ -49,6 +49,13 @@ def _count_votes(votes: Pairs, names: Sequence[str]) -> Pairs:
     decided = (tally == tally.max(axis=1, keepdims=True)).sum(axis=1) == 1
     for k in np.unique(factor[first[disputed]]):
         about = factor[first] == k
+        if not (decided & about).any():
+            warn(
+                f"Every pair has as many votes one way as the other on {names[k]!r}, so there is "
+                "no order to learn. If the table that they came from counts its votes, import it "
+                "with --count_column=COLUMN."
+            )
+            continue
         warn(
             f"Rows contradict each other about the {names[k]!r} of the same two images, in "
             f"{counted(np.sum(disputed & about), 'pair')}: "
@@ -97,10 +104,11 @@ def _claims(lists: Mapping[str, Pairs], k: int) -> tuple[np.ndarray, ...]:
     return tuple(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
 
 
-def warn_of_scarcity(dataset: Dataset) -> None:
+def warn_of_scarcity(dataset: Dataset, described: Collection[str] = ()) -> None:
+    """A factor whose ends are `described` has a code with no judgement at all."""
     counts = sum(dataset.evidence().values(), np.zeros(len(dataset.factor_names), int))
     for name, count in zip(dataset.factor_names, counts, strict=True):
-        if count < FEW:
+        if count < FEW and fold(name) not in described:
             commoner = [n for n, c in zip(dataset.factor_names, counts, strict=True) if c > count]
             similar = difflib.get_close_matches(name, commoner, n=1, cutoff=0.75)
             hint = f"Did you mean {similar[0]!r}?" if similar else "Aim for several hundred."

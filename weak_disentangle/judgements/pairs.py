@@ -18,7 +18,7 @@ class Pairs:
     order: np.ndarray | None = None  # Rank only. (P,) int8: +1 if a > b, -1 if a < b, 0 if equal.
     lines: np.ndarray | None = None  # (P,) each pair's line in the user's file, if there is one.
     judges: np.ndarray | None = None  # (P,) str: who said so, if the file has that column.
-    steered: np.ndarray | None = None  # (P,) bool: asked by the judging page's choice, not by lot.
+    chosen: np.ndarray | None = None  # (P,) bool: picked by a model, and not drawn at random.
 
     @classmethod
     def on(

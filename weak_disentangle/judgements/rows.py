@@ -1,33 +1,28 @@
 """The rows of a CSV of pairs or of labels, as written. Bad rows are collected, not raised."""
 
 import re
-import shlex
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from weak_disentangle.errors import UserError, unknown, warn
-from weak_disentangle.io import imagefiles
+from weak_disentangle.io import imagefiles, shell
 from weak_disentangle.io.csvfile import Problem, Table
 from weak_disentangle.io.text import fold, is_filled, natural_order, some, tidy
-from weak_disentangle.judgements.pairs import Pairs
+from weak_disentangle.judgements.judgements import (
+    EQUAL,
+    EXCLUDE,
+    GREATER,
+    LESS,
+    NO_REVIEW,
+    RELATIONS,
+    Judgements,
+)
 from weak_disentangle.judgements.paths import Finder
 from weak_disentangle.theory.supervision import MAX_FACTORS
 
 PAIR_COLUMNS = ("a", "b", "relation", "factor")
 IMAGE_COLUMNS = ("image", "file", "filename", "path")
-# The kind of list that each relation goes in, and how it orders a and b.
-RELATIONS = {
-    "share": ("share", 0),
-    "same": ("share", 0),
-    "change": ("change", 0),
-    "different": ("different", 0),
-    "greater": ("rank", 1),
-    "less": ("rank", -1),
-    "equal": ("rank", 0),
-    "skip": ("skip", 0),  # The judge could not say.
-    "exclude": ("exclude", 0),  # Image a is no part of the data.
-}
 _SYMBOLS = {">": "greater", "<": "less", "=": "equal"}
 _REMARKS = ("note", "remark", "comment")  # Columns that are no factor.
 _RESERVED = ("image", "nuisance", "all")  # These mean something else in commands and outputs.
@@ -52,8 +47,8 @@ def holds_pairs(table: Table) -> bool:
 
 
 def import_hint(table: Table) -> str:
-    command = f"weak-disentangle data import {shlex.quote(table.path)} --images=FOLDER"
-    return f"To convert another tool's table: {command} --out=NEW.csv"
+    command = shell.command("data", "import", table.path, "--images=FOLDER", "--out=NEW.csv")
+    return f"To convert another tool's table: {command}"
 
 
 def image_column(table: Table) -> int | None:
@@ -61,30 +56,29 @@ def image_column(table: Table) -> int | None:
     return 0 if found is None and table.header[:1] == ("",) else found  # A data frame's index.
 
 
-def read_pairs(
+def read_judgements(
     table: Table, finder: Finder, problems: list[Problem], labelled: Collection[str] = ()
-) -> tuple[tuple[str, ...], dict[str, Pairs]]:
-    """The factors' names in alphabetical order, and the sound rows by kind. No image is opened.
+) -> Judgements:
+    """Every sound row in the file's order, with factors in that of the alphabet.
 
-    The pairs' rows are `finder`'s numbers. A row that ranks several factors gives a pair for each.
-    A cell that is the name of a `labelled` factor is not split at its plus signs.
+    Images are `finder`'s numbers, and none is opened. A cell that is the name of a `labelled`
+    factor is not split at its plus signs.
     """
     a, b, relation, factor = (table.find(name, f"{name}s") or 0 for name in PAIR_COLUMNS)
-    rows = np.stack([finder.column(table, a), finder.column(table, b)], axis=1)
+    images = np.stack([finder.column(table, a), finder.column(table, b)], axis=1)
     words, index = table.categories(relation)
-    meanings = [RELATIONS.get(_SYMBOLS.get(word, word.casefold()), ("", 0)) for word in words]
-    kinds = np.array([kind for kind, _ in meanings], str)[index]
-    order = np.array([sign for _, sign in meanings], np.int8)[index]
-    excludes = kinds == "exclude"
-    rows[excludes, 1] = rows[excludes, 0]
+    relations = _relations(words)[index]
+    excludes = relations == EXCLUDE
+    images[excludes, 1] = images[excludes, 0]
 
     cells, sets = table.categories(factor)
     whole = set(map(fold, labelled))
     named = [[c] if fold(c) in whole else list(map(tidy, c.split("+"))) for c in map(tidy, cells)]
     faults = np.array([next(filter(None, map(name_fault, each)), "") for each in named], object)
     faults = np.where(excludes, "", faults[sets])
-    faults[(rows[:, 0] == rows[:, 1]) & (order != 0)] = "an image is ranked against itself"
-    for i in np.unique(index[kinds == ""])[:1000]:
+    ordering = np.isin(relations, (GREATER, LESS))
+    faults[(images[:, 0] == images[:, 1]) & ordering] = "an image is ranked against itself"
+    for i in np.unique(index[relations < 0])[:1000]:
         faults[index == i] = str(unknown("relation", words[i], RELATIONS))
     sound = faults == ""
     problems += zip(table.lines[~sound].tolist(), faults[~sound], strict=True)
@@ -96,17 +90,30 @@ def read_pairs(
     for i in used:
         masks[i, [keys.index(fold(name)) for name in named[i]]] = True
 
-    judge, asked = table.find("judge"), table.find("asked")
-    judges = None if judge is None else np.array(table.text(judge), object)
-    steered = None if asked is None else np.isin(table.text(asked), ("chosen", "repeat"))
-    written = Pairs(rows, masks[sets], None, table.lines, judges, steered)
-    unranked = dict.fromkeys(kind for kind, _ in RELATIONS.values() if kind != "rank")
-    lists = {kind: written.take((kinds == kind) & sound) for kind in unranked}
-    row, k = np.nonzero(written.factors & ((kinds == "rank") & sound)[:, None])
-    lists["rank"] = written.take(row).replace(
-        factors=np.eye(len(keys), dtype=bool)[k], order=order[row]
-    )
-    return tuple(spellings[key] for key in keys), {k: p for k, p in lists.items() if len(p)}
+    judges, asked, earlier = (_notes(table, name) for name in ("judge", "asked", "before_review"))
+    before_review = _relations(earlier)
+    before_review[before_review > EQUAL] = NO_REVIEW
+    return Judgements.of(
+        images,
+        relations,
+        [spellings[key] for key in keys],
+        factors=masks[sets] & ~excludes[:, None],
+        judges=judges,
+        asked=asked,
+        before_review=before_review,
+        lines=table.lines,
+    ).take(sound)
+
+
+def _relations(words: Iterable[str]) -> np.ndarray:
+    """(n,) with -1 for a word that is no relation."""
+    return np.array([RELATIONS.get(_SYMBOLS.get(x, x.casefold()), -1) for x in words], np.int8)
+
+
+def _notes(table: Table, name: str) -> list[str]:
+    """The cells of an optional column."""
+    column = table.find(name, f"{name}s")
+    return [""] * len(table) if column is None else table.text(column)
 
 
 def read_labels(

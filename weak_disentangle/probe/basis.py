@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from weak_disentangle.backbones import thumbnail
+from weak_disentangle.backbones.blocks import Block, columns_of
 
 COMPONENTS = 1280  # Shared equally among the blocks.
 MOST_COMPONENTS = 768  # Of one block.
@@ -28,6 +28,7 @@ class Design:
 
     values: np.ndarray  # (N, R) float32
     blocks: dict[str, slice]  # Columns, in order. Within a block the variance falls.
+    pixels: tuple[str, ...] = ()  # The blocks that need no network.
 
     @functools.cached_property
     def joint_axes(self) -> np.ndarray:
@@ -35,10 +36,13 @@ class Design:
         sample = self.values[_sample(len(self.values))]
         return linalg.eigh(sample.T @ sample, driver="evd")[1][:, ::-1][:, :JOINT_COMPONENTS]
 
-    def only(self, names: Sequence[str]) -> "Design":
-        parts = {name: self.values[:, self.blocks[name]] for name in names}
-        widths = {name: part.shape[1] for name, part in parts.items()}
-        return Design(np.hstack(list(parts.values())), spans(widths))
+    def of_pixels(self) -> "Design | None":
+        """The blocks of pixels alone, if there are others too."""
+        if not 0 < len(self.pixels) < len(self.blocks):
+            return None
+        parts = {name: self.values[:, self.blocks[name]] for name in self.pixels}
+        blocks = spans({name: part.shape[1] for name, part in parts.items()})
+        return dataclasses.replace(self, values=np.hstack(list(parts.values())), blocks=blocks)
 
 
 class Basis(NamedTuple):
@@ -46,24 +50,26 @@ class Basis(NamedTuple):
 
     mean: Any  # (D,)
     axes: dict[str, Any]  # By block, in the order of the features: (its width, its components).
+    pixels: tuple[str, ...] = ()  # As a design's.
 
     @classmethod
     def fit(
-        cls, features: np.ndarray, blocks: Mapping[str, int], rows: np.ndarray | None = None
+        cls, features: np.ndarray, blocks: Sequence[Block], rows: np.ndarray | None = None
     ) -> "Basis":
-        """`features` (N, D) may be memory-mapped. `blocks` gives the width of each, in order."""
+        """`features` (N, D) may be memory-mapped. The axes are those of its `rows`."""
         rows = np.arange(len(features)) if rows is None else rows
         sample = np.asarray(features[rows[_sample(len(rows))]], np.float32)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-        counts = dict.fromkeys(blocks, min(COMPONENTS // len(blocks), MOST_COMPONENTS))
-        if blocks.keys() - thumbnail.WIDTHS:
-            counts |= dict.fromkeys(thumbnail.WIDTHS, PIXEL_COMPONENTS)
-        scales = _scales(list(blocks))
+        pixels = tuple(block.name for block in blocks if block.kind == "pixels")
+        counts = {block.name: min(COMPONENTS // len(blocks), MOST_COMPONENTS) for block in blocks}
+        if len(pixels) < len(blocks):
+            counts |= dict.fromkeys(pixels, PIXEL_COMPONENTS)
+        scales = _scales(blocks)
         axes = {
             name: scales[name] * _principal_axes(sample[:, columns] - mean[columns], counts[name])
-            for name, columns in spans(blocks).items()
+            for name, columns in columns_of(blocks).items()
         }
-        return cls(mean, axes)
+        return cls(mean, axes, pixels)
 
     def project(self, features: Any) -> list[Any]:
         """(n, D) -> each block's (n, components), in NumPy or JAX."""
@@ -71,13 +77,12 @@ class Basis(NamedTuple):
         columns = spans({name: len(axes) for name, axes in self.axes.items()})
         return [centred[:, columns[name]] @ axes for name, axes in self.axes.items()]
 
-    def design(self, features: np.ndarray, rows: np.ndarray | None = None) -> Design:
-        rows = np.arange(len(features)) if rows is None else rows
+    def design(self, features: np.ndarray) -> Design:
         blocks = spans({name: axes.shape[1] for name, axes in self.axes.items()})
-        values = np.empty((len(rows), max(b.stop for b in blocks.values())), np.float32)
-        for part in chunks(len(rows)):
-            values[part] = np.hstack(self.project(np.asarray(features[rows[part]], np.float32)))
-        return Design(values, blocks)
+        values = np.empty((len(features), max(b.stop for b in blocks.values())), np.float32)
+        for part in chunks(len(features)):
+            values[part] = np.hstack(self.project(np.asarray(features[part], np.float32)))
+        return Design(values, blocks, self.pixels)
 
 
 def spans(widths: Mapping[str, int]) -> dict[str, slice]:
@@ -89,16 +94,16 @@ def chunks(count: int) -> list[slice]:
     return [slice(first, first + CHUNK) for first in range(0, count, CHUNK)]
 
 
-def _scales(names: Sequence[str]) -> dict[str, float]:
+def _scales(blocks: Sequence[Block]) -> dict[str, float]:
     """Each block's standard deviation, which is how much is expected of it before any judgement.
 
-    What people name tends to be plainest in a network's last layers. Blocks of one layer have one
-    ending, as in class_12 and quarters_12.
+    What people name tends to be plainest in a network's last layers.
     """
-    layers = {name: name.rpartition("_")[2] for name in names if name not in thumbnail.WIDTHS}
-    deepest = dict(zip(reversed(dict.fromkeys(layers.values())), LAST_LAYERS, strict=False))
-    variances = np.array([deepest.get(layers.get(name, ""), 1) for name in names])
-    return dict(zip(names, np.sqrt(variances / variances.mean()).tolist(), strict=True))
+    depths = sorted({block.depth for block in blocks if block.kind != "pixels"}, reverse=True)
+    deepest = dict(zip(depths, LAST_LAYERS, strict=False))
+    variances = np.array([deepest.get(block.depth, 1) for block in blocks])
+    scales = np.sqrt(variances / variances.mean()).tolist()
+    return {block.name: scale for block, scale in zip(blocks, scales, strict=True)}
 
 
 def _sample(count: int) -> np.ndarray:

@@ -1,36 +1,56 @@
-"""From a data set to the evidence on each factor."""
+"""From a data set to what the probe is given."""
 
 import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
+from weak_disentangle.backbones.blocks import Block, blocks_of
 from weak_disentangle.datasets.dataset import Dataset
-from weak_disentangle.datasets.factors import Levels
 from weak_disentangle.datasets.groups import pair_rows
+from weak_disentangle.errors import UserError
+from weak_disentangle.judgements.judgements import KINDS, LABEL, Judgements
 from weak_disentangle.judgements.pairs import Pairs
-from weak_disentangle.probe.basis import chunks
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.judgements.table import ImageTable
+from weak_disentangle.probe.probe import DEFAULTS, UNJUDGED, Probe, ProbeOptions
 from weak_disentangle.theory.supervision import Supervision
 
 DRAWN = 1000  # Pairs on each set of known factors, unless the config has a budget.
 MOST_DRAWN_LABELS = 5000
-UNJUDGED = 2000  # Further images, which show what the features and the codes range over.
-
-Lists = list[tuple[str, Pairs]]  # Each with its kind.
 
 
 class Gathered(NamedTuple):
-    """Here an image is a number below n. The rest of a large data set is never read."""
+    """Here an image is a number below n. The rest of a large benchmark is never read."""
 
     rows: np.ndarray  # (n,) each image's row in the data set.
-    evidence: dict[int, Evidence]  # By factor, for those that are supervised.
+    judgements: Judgements
+    table: ImageTable
+
+
+def fit_dataset(
+    dataset: Dataset, gathered: Gathered | None = None, options: ProbeOptions = DEFAULTS
+) -> Probe:
+    """By default, to all that is said of all its images. With no features it reads the pixels."""
+    rows, judgements, table = gathered or gather(dataset, dataset.supervision)
+    if dataset.features is None:
+        values = dataset.images.read(rows).reshape(len(rows), -1)
+        blocks: tuple[Block, ...] = (Block("pixels", values.shape[1], 0, "pixels"),)
+    else:
+        values, blocks = dataset.features.values, blocks_of(dataset.features.recipe)
+        values = values if len(rows) == len(values) else values[rows]
+    kinds = zip(dataset.factor_names, dataset.table.kinds, strict=True)
+    measured = frozenset(name for name, kind in kinds if kind == "continuous")
+    options = dataclasses.replace(options, measured=measured)
+    probe = Probe.fit(values, blocks, judgements, table, dataset.prompts, options=options)
+    if not probe.factor_names:
+        raise UserError(f"{dataset.name} has no judgement or label that probe can learn from.")
+    return probe
 
 
 def gather(
     dataset: Dataset,
     supervision: Supervision,
-    rows: np.ndarray,
+    rows: np.ndarray | None = None,
     *,
     budget: int = 0,
     noise: float = 0.0,
@@ -39,45 +59,47 @@ def gather(
     """What is said of `rows`. Where every factor is known, `budget` examples are drawn on each
     supervised set, and with probability `noise` each is about some other image.
     """
-    rng, table = np.random.default_rng(seed), dataset.table.take(rows)
-    labels = {}
+    rows = np.arange(dataset.images.count) if rows is None else rows
+    rng, table, names = np.random.default_rng(seed), dataset.table.take(rows), dataset.factor_names
+    parts = [Judgements.of([], [], names, levels=table.levels)]
     for (k,) in supervision.label:
         known = source = table.known((k,))
         if dataset.is_oracle:
             most = budget or (len(known) if dataset.paths else MOST_DRAWN_LABELS)
             known = rng.permutation(known)[:most]
             source = _garbled(known, known, noise, rng)
-        labels[k] = rows[known], table.classes[source, k]
+        images, classes = np.tile(rows[known, None], 2), table.classes[source, k]
+        parts.append(Judgements.of(images, LABEL, names[k : k + 1], classes=classes))
     if dataset.is_oracle:
-        lists = _draw(dataset, supervision, rows, budget or DRAWN, noise, rng)
-    else:
-        lists = _listed(dataset, supervision, rows)
-    wanted = {*labels, *(k for _, pairs in lists for each in pairs.sets() for k in each)}
-    originals = _originals(dataset)
-    evidence = {
-        k: _about(k, lists, labels.get(k), table.levels[k], originals) for k in sorted(wanted)
-    }
-    evidence = {k: each for k, each in evidence.items() if len(each)}
-
-    judged = [each.ends.ravel() for each in evidence.values()]
-    used = np.unique(np.concatenate([rng.permutation(rows)[:UNJUDGED], *judged]))
-    return Gathered(used, {k: _renumbered(each, used) for k, each in evidence.items()})
+        parts += _draw(dataset, supervision, rows, budget or DRAWN, noise, rng)
+    elif dataset.votes:
+        parts.append(_listed(dataset.votes, dataset.supervision, supervision))
+    judgements = Judgements.join(parts)
+    if not dataset.paths:
+        rows = np.union1d(rng.permutation(rows)[:UNJUDGED], judgements.images)
+    numbers = np.full(dataset.images.count, -1)
+    numbers[rows] = np.arange(len(rows))
+    described = dataset.image_table.take(rows) if dataset.image_table else None
+    unnamed = ImageTable([f"image {row}" for row in rows])
+    return Gathered(rows, judgements.renumbered(numbers), described or unnamed)
 
 
-def _listed(dataset: Dataset, supervision: Supervision, rows: np.ndarray) -> Lists:
+def _listed(votes: Judgements, held: Supervision, wanted: Supervision) -> Judgements:
     """The user's rows, less those on sets that the config leaves out."""
-    allowed, held = np.isin(np.arange(dataset.images.count), rows), dataset.supervision
     left_out = {
-        kind: set(getattr(held, kind)) - set(getattr(supervision, kind))
+        kind: set(getattr(held, kind)) - set(getattr(wanted, kind))
         for kind in ("share", "change", "rank")
     }
     left_out["different"] = left_out["share"] | left_out["rank"]
-    return [
-        (kind, pairs.about(factors).within(allowed))
-        for kind, pairs in (dataset.judgements or dataset.pairs).items()
-        for factors in pairs.sets()
-        if factors not in left_out[kind]
-    ]
+    factors = votes.factors.copy()
+    for kind, sets in left_out.items():
+        of_kind = np.isin(votes.relations, KINDS[kind])
+        for each in sets:
+            mask = np.isin(np.arange(factors.shape[1]), each)
+            # A row that ranks several factors speaks of each singly.
+            about = of_kind & ((kind == "rank") | (votes.factors == mask).all(axis=1))
+            factors[about] &= ~mask
+    return votes.replace(factors=factors).take(factors.any(axis=1))
 
 
 def _draw(
@@ -87,7 +109,7 @@ def _draw(
     count: int,
     noise: float,
     rng: np.random.Generator,
-) -> Lists:
+) -> list[Judgements]:
     """No pair is drawn on labelled factors: it would only repeat what their labels say."""
     table, every = dataset.table.take(rows), np.arange(len(rows))
     factors, lists = len(table.names), []
@@ -103,7 +125,8 @@ def _draw(
             a, b = map(np.asarray, pair_rows(groups, places, bits, distinct=True))
             order = np.sign(table.classes[a, chosen[0]] - table.classes[b, chosen[0]])
             ends = rows[np.stack([a, _garbled(b, every, noise, rng)], axis=1)]
-            lists.append((kind, Pairs.on(chosen, factors, ends, order if kind == "rank" else None)))
+            pairs = Pairs.on(chosen, factors, ends, order if kind == "rank" else None)
+            lists.append(Judgements.of_pairs(kind, pairs, table.names))
     return lists
 
 
@@ -111,57 +134,3 @@ def _garbled(
     true: np.ndarray, others: np.ndarray, noise: float, rng: np.random.Generator
 ) -> np.ndarray:
     return np.where(rng.random(len(true)) < noise, rng.choice(others, len(true)), true)
-
-
-def _originals(dataset: Dataset) -> np.ndarray:
-    """(N,) copies that an encoder cannot tell apart are one image, or a fold would leak."""
-    rows = np.arange(dataset.images.count)
-    if dataset.originals is None:
-        return rows
-    copies = np.flatnonzero(dataset.originals != rows)
-    for part in chunks(len(copies)):
-        some, first = copies[part], dataset.originals[copies[part]]
-        equal = (dataset.inputs.read(some) == dataset.inputs.read(first)).all(axis=(1, 2, 3))
-        rows[some[equal]] = first[equal]
-    return rows
-
-
-def _about(
-    k: int,
-    lists: Lists,
-    labels: tuple[np.ndarray, np.ndarray] | None,
-    levels: Levels,
-    originals: np.ndarray,
-) -> Evidence:
-    """A change pair on other factors says that this one is the same."""
-    labelled, classes = labels or (np.zeros(0, int), np.zeros(0, int))
-    columns: list[tuple[np.ndarray, ...]] = [
-        (np.zeros((0, 2), int), *(np.zeros(0, dtype) for dtype in (int, str, bool, bool, int)))
-    ]
-    for kind, listed in lists:
-        pairs = listed if kind == "change" else listed.take(listed.factors[:, k])
-        n = len(pairs)
-        if pairs.order is None:
-            answers = np.where(pairs.factors[:, k] & (kind != "share"), DIFFERENT, SAME)
-        else:
-            answers = np.select([pairs.order > 0, pairs.order < 0], [GREATER, LESS], SAME)
-        judges = np.full(n, "") if pairs.judges is None else pairs.judges
-        by_lot = np.ones(n, bool) if pairs.steered is None else ~pairs.steered
-        lines = np.zeros(n, int) if pairs.lines is None else pairs.lines
-        columns.append((pairs.rows, answers, judges, by_lot, np.full(n, kind == "change"), lines))
-    ends, answers, judges, by_lot, matched, lines = map(np.concatenate, zip(*columns, strict=True))
-    ends, labelled = originals[ends], originals[labelled]
-    words = len(levels) > 0 and isinstance(levels[0], str)
-    ordered = bool(np.isin(answers, (GREATER, LESS)).any() or (len(labelled) and not words))
-    evidence = Evidence(
-        ends, answers, ordered, judges, by_lot, matched, lines, labelled, classes, levels
-    )
-    if ordered and words:
-        evidence = evidence.with_words_as_ties()
-    distinct = evidence.pairs[:, 0] != evidence.pairs[:, 1]
-    return evidence.take(np.pad(distinct, (0, len(evidence.labelled)), constant_values=True))
-
-
-def _renumbered(evidence: Evidence, rows: np.ndarray) -> Evidence:
-    pairs, labelled = (np.searchsorted(rows, x) for x in (evidence.pairs, evidence.labelled))
-    return dataclasses.replace(evidence, pairs=pairs, labelled=labelled)

@@ -1,18 +1,17 @@
 """How well each factor was learned, from judgements about images that the fit never saw."""
 
-import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from weak_disentangle.backbones import thumbnail
-from weak_disentangle.datasets.dataset import Dataset
+from weak_disentangle.judgements.judgements import LABEL, NO_REVIEW, Judgements
+from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe import record, validation, wording
-from weak_disentangle.probe.basis import Basis, Design, chunks
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
-from weak_disentangle.probe.fitting import Fit, fit
-from weak_disentangle.probe.gathering import gather
+from weak_disentangle.probe.basis import Design
+from weak_disentangle.probe.joint import JointFit, in_threads
+from weak_disentangle.probe.questions.base import JudgedFactor
 from weak_disentangle.probe.record import FactorVerdict, Verdict
 from weak_disentangle.probe.validation import Trials, Validation, accuracy
 from weak_disentangle.scores.score import Score, undefined
@@ -22,68 +21,36 @@ LEARNED = 0.7  # The accuracy from which a factor is learned, and not just partl
 # Chance must lie this many 95% margins below an accuracy. With nothing to learn, a fluke between
 # two folds counts once in each, which doubles the variance. So a test at 1% needs 2.33 √2 / 1.96.
 CAUTION = 1.7
-FEWEST_BY_LOT = 30  # With fewer, the accuracy is also taken on pairs that the page chose.
+FEWEST_AT_RANDOM = 30  # With fewer, the accuracy is also taken on pairs that the page chose.
 WORTHWHILE = 0.005  # A gain in accuracy, for twice the judgements.
 MISTAKES = 12
 DOUBTFUL = 0.2
 ALIKE = 0.8  # Two codes of one factor, each from its own judgements, correlate at least so much.
 
 
-def assess(
-    name: str,
-    design: Design,
-    evidence: Evidence,
-    fitted: Fit | None = None,
-    images: Sequence[str] | None = None,
-) -> FactorVerdict:
-    """Cross-validates one factor. `fitted` is the fit to all of `evidence`; `images` are names."""
-    fitted = fitted or fit(design, evidence)
-    scored, notes = _choose_scored(evidence)
-    curve = validation.cross_validate(design, scored, SHARES)
+def assess(joint: JointFit, table: ImageTable) -> Verdict:
+    factors = in_threads(functools.partial(_assess, joint, table), range(len(joint.factors)))
+    numbers = itertools.count()
+    for one, fit in zip(factors, joint.fits, strict=True):
+        one["codes"] = [next(numbers) for _ in fit.weights.T]
+    return conclude(factors, joint.design.values @ np.hstack(joint.weights))
+
+
+def _assess(joint: JointFit, table: ImageTable, k: int) -> FactorVerdict:
+    design, factor, fit, groups = joint.design, joint.factors[k], joint.fits[k], table.specimens
+    testable, notes = _testable(factor)
+    curve = validation.cross_validate(design, factor, testable, groups, SHARES)
     baseline = None
-    plain = [block for block in design.blocks if block in thumbnail.WIDTHS]
-    if 0 < len(plain) < len(design.blocks):
-        baseline = validation.cross_validate(design.only(plain), scored)[-1].trials
-    found = _describe(name, scored, curve, baseline, fitted.doubt, images, notes)
-    found["codes"] = list(range(fitted.weights.shape[1]))
-    found["blocks"] = _block_shares(design, fitted.weights)
+    if pixels := design.of_pixels():
+        baseline = validation.cross_validate(pixels, factor, testable, groups)[-1].trials
+    found = describe(factor, curve, baseline, fit.doubt, table)
+    found["sentences"] += notes + [wording.NUMBERS_AS_NAMES] * factor.numbers_as_names
+    found["blocks"] = _block_shares(design, fit.weights)
     return found
 
 
-def of_codes(dataset: Dataset, codes: np.ndarray, owners: Sequence[int]) -> Verdict:
-    """The verdict on any encoder's `codes` (N, D), by the images that `dataset` holds out."""
-    rows, gathered = gather(dataset, dataset.supervision, np.arange(dataset.images.count))
-    held = np.zeros(len(rows), bool) if dataset.held_out is None else dataset.held_out[rows]
-    parts = (thumbnail.blocks(dataset.images.read(rows[part])) for part in chunks(len(rows)))
-    small = np.concatenate([np.hstack(part) for part in parts])
-    pixels = Basis.fit(small, thumbnail.WIDTHS).design(small)
-    factors = []
-    for k, evidence in gathered.items():
-        columns = [column for column, owner in enumerate(owners) if owner == k]
-        if not columns:
-            continue
-        own = np.asarray(codes[rows][:, columns], np.float32)
-        on_codes = Basis.fit(own, {"codes": len(columns)}).design(own)
-        train = evidence.take(~held[evidence.ends].any(axis=1))
-        test = evidence.take(held[evidence.ends].all(axis=1))
-        if evidence.ordered:  # The code may fall as the factor rises.
-            own = on_codes.values @ fit(on_codes, train).weights
-        trials, baseline = (
-            validation.try_codes(each, test, evidence.lacks_different)
-            for each in (own, pixels.values @ fit(pixels, train).weights)
-        )
-        doubt, names = fit(on_codes, evidence).doubt, image_names(dataset, rows)
-        only = [Validation(trials, len(train))]
-        found = _describe(dataset.factor_names[k], evidence, only, baseline, doubt, names, [])
-        factors.append(found | {"codes": columns})
-    return conclude(factors, codes[rows], rows)
-
-
-def conclude(factors: list[FactorVerdict], codes: np.ndarray, rows: np.ndarray) -> Verdict:
-    """`codes` (n, D) are those of the data set's `rows`, by which mistakes now name images."""
-    for one in factors:
-        for mistake in one["mistakes"]:
-            mistake["rows"] = rows[mistake["rows"]].tolist()
+def conclude(factors: list[FactorVerdict], codes: np.ndarray) -> Verdict:
+    """`codes` are (N, D)."""
     duplicates: list[record.Duplicate] = []
     learned = [one for one in factors if one["status"] in ("learned", "partly learned")]
     for a, b in itertools.combinations(learned, 2):
@@ -100,60 +67,54 @@ def conclude(factors: list[FactorVerdict], codes: np.ndarray, rows: np.ndarray) 
     }
 
 
-def image_names(dataset: Dataset, rows: np.ndarray) -> list[str]:
-    return [dataset.image_names[row] if dataset.image_names else f"image {row}" for row in rows]
+def _testable(factor: JudgedFactor) -> tuple[Judgements, list[str]]:
+    """First answers to random pairs. Those chosen for being hard would understate the accuracy."""
+    rows = factor.judgements.as_first()
+    if rows.at_random.all():
+        return rows, []
+    drawn = rows.take(rows.at_random)
+    blind = np.zeros((rows.images.max() + 1, 1))
+    trials = validation.try_codes(factor, [(blind, drawn)], np.arange(len(blind)))
+    if validation.balanced_count(trials) >= FEWEST_AT_RANDOM:
+        return drawn, [wording.at_random(len(drawn.pairs))]
+    return rows, [wording.MOSTLY_CHOSEN]
 
 
-def _choose_scored(evidence: Evidence) -> tuple[Evidence, list[str]]:
-    """The page chooses pairs for being hard, so they would understate the accuracy."""
-    if evidence.scored is None or evidence.scored.all():
-        return evidence, []
-    counts = np.bincount(evidence.answers[evidence.scored], minlength=4)
-    if evidence.ordered:
-        testable = counts[GREATER] + counts[LESS]
-    else:
-        testable = counts[SAME] if evidence.lacks_different else 2 * counts[[SAME, DIFFERENT]].min()
-    if testable + len(evidence.labelled) >= FEWEST_BY_LOT:
-        return evidence, [wording.by_lot(int(evidence.scored.sum()))]
-    return dataclasses.replace(evidence, scored=None), [wording.STEERED]
-
-
-def _describe(
-    name: str,
-    evidence: Evidence,
+def describe(
+    factor: JudgedFactor,
     curve: list[Validation],
     baseline: Trials | None,
     doubt: np.ndarray,
-    images: Sequence[str] | None,
-    notes: list[str],
+    table: ImageTable,
 ) -> FactorVerdict:
+    name, rows = factor.name, factor.judgements
     trials = curve[-1].trials
     score = accuracy(trials)
     status = _status(score)
     tested, useful = status != "untested", status in ("learned", "partly learned")
     found: FactorVerdict = {
         "name": name,
-        "kind": "ordered" if evidence.ordered else "category",
+        "kind": factor.question.kind,
         "codes": [],
-        "judgements": len(evidence.pairs),
-        "labels": len(evidence.labelled),
-        "images": len(np.unique(evidence.ends)),
+        "judgements": len(rows.pairs),
+        "labels": len(rows.labelled),
+        "images": len(np.unique(rows.images)),
         "tested": len(trials.pairs),
         "status": status,
         "accuracy": score,
         "pixels": undefined("the codes read pixels") if baseline is None else accuracy(baseline),
-        "agreement": validation.agreement(evidence),
-        "more": _outlook(curve, status, len(evidence)),
+        "agreement": validation.agreement(factor),
+        "more": _outlook(curve, status, len(rows)),
         "curve": [_point(each) for each in curve] if tested and len(curve) > 1 else [],
         "blocks": {},
-        "judges": _judges(evidence, trials),
-        "mistakes": _mistakes(name, evidence, doubt, images) if useful else [],
+        "judges": _judges(rows, trials),
+        "mistakes": _mistakes(rows, doubt, table.names) if useful else [],
         "headline": "",
         "sentences": [],
     }
     over_pixels = validation.lead(trials, baseline) if baseline and tested else None
-    found["headline"] = wording.headline(found, evidence.lacks_different)
-    found["sentences"] = wording.sentences(found, evidence, over_pixels) + notes
+    found["headline"] = wording.headline(found, rows)
+    found["sentences"] = wording.sentences(found, rows, over_pixels)
     return found
 
 
@@ -190,11 +151,9 @@ def _block_shares(design: Design, weights: np.ndarray) -> dict[str, float]:
     return dict(zip(design.blocks, (parts / (parts.sum() or 1)).tolist(), strict=True))
 
 
-def _judges(evidence: Evidence, trials: Trials) -> list[record.JudgeRecord]:
-    if evidence.judges is None:
-        return []
+def _judges(rows: Judgements, trials: Trials) -> list[record.JudgeRecord]:
     found: list[record.JudgeRecord] = []
-    names, counts = np.unique(evidence.judges.astype(str), return_counts=True)
+    names, counts = np.unique(rows.judges.astype(str), return_counts=True)
     for name, count in zip(names.tolist(), counts.tolist(), strict=True):
         credit = trials.credit[trials.judges == name]
         share = float(credit.mean()) if len(credit) >= validation.FEWEST else None
@@ -203,23 +162,18 @@ def _judges(evidence: Evidence, trials: Trials) -> list[record.JudgeRecord]:
     return found
 
 
-def _mistakes(
-    name: str, evidence: Evidence, doubt: np.ndarray, images: Sequence[str] | None
-) -> list[record.Mistake]:
-    found: list[record.Mistake] = []
-    ends, count = evidence.ends, len(evidence.pairs)
+def _mistakes(rows: Judgements, doubt: np.ndarray, names: Sequence[str]) -> list[record.Mistake]:
+    """A row that has been reviewed is not asked about again."""
+    doubt, found = np.where(rows.before_review == NO_REVIEW, doubt, 0), list[record.Mistake]()
     for i in np.argsort(-doubt, kind="stable")[: min(MISTAKES, np.sum(doubt >= DOUBTFUL))]:
-        rows = ends[i].tolist() if i < count else [int(ends[i, 0])]
-        names = [images[row] if images else f"image {row}" for row in rows]
-        line = int(evidence.lines[i]) if i < count and evidence.lines is not None else 0
-        judge = str(evidence.judges[i]) if i < count and evidence.judges is not None else ""
+        images = rows.images[i, : 1 if rows.relations[i] == LABEL else 2].tolist()
         found.append(
             {
-                "line": line or None,
-                "rows": rows,
-                "images": names,
-                "said": wording.said(name, names, evidence, i),
-                "judge": judge or None,
+                "line": int(rows.lines[i]) or None,
+                "rows": images,
+                "images": [names[image] for image in images],
+                "said": wording.said(rows, i, names),
+                "judge": rows.judges[i] or None,
                 "probability": float(doubt[i]),
             }
         )
@@ -232,3 +186,9 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     scale = np.linalg.norm(a.T @ a) * np.linalg.norm(b.T @ b)
     cross = a.T @ b
     return float((cross.item() if cross.size == 1 else np.linalg.norm(cross)) / np.sqrt(scale or 1))
+
+
+def of_codes(*arguments: object) -> Verdict:
+    from weak_disentangle.probe import other_codes
+
+    return other_codes.of_codes(*arguments)  # type: ignore[arg-type]

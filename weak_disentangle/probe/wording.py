@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from weak_disentangle.io.text import counted, some
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LABEL, LESS, SAME, Judgements
+from weak_disentangle.probe.questions.category import lacks_different
 from weak_disentangle.probe.record import FactorVerdict
 from weak_disentangle.scores.score import Score
 
-STEERED = "Most of these pairs were chosen for being hard, so the accuracy on others is higher."
+MOSTLY_CHOSEN = (
+    "Most of these pairs were chosen for being hard, so the accuracy on others is higher."
+)
 NUMBERS_AS_NAMES = (
     "Its numbers were taken as names, since images with close numbers look no more alike than "
     "others. If they have an order, pass --config.probe.numbers=ordered."
@@ -24,7 +27,7 @@ def summary(factors: Sequence[FactorVerdict]) -> str:
     return f"{', '.join([first, *rest])}. Every accuracy is on images that the fit never saw."
 
 
-def headline(factor: FactorVerdict, strangers: bool) -> str:
+def headline(factor: FactorVerdict, rows: Judgements) -> str:
     start = f"{factor['name']}: {factor['status']}."
     if factor["status"] == "untested":
         return f"{start} Too few judgements could be tested on unseen images."
@@ -33,7 +36,7 @@ def headline(factor: FactorVerdict, strangers: bool) -> str:
         source = "the judges did" if factor["judgements"] else "the labels do"
         found = f"It orders {share} of pairs of unseen images as {source}"
     else:
-        others = "two random ones" if strangers else "two that do not"
+        others = "two random ones" if lacks_different(rows) else "two that do not"
         found = f"Two unseen images that share it lie closer than {others} {share} of the time"
     if factor["status"] == "not learned":
         return f"{start} {found}, which is too close to chance (50%) to rely on."
@@ -41,7 +44,7 @@ def headline(factor: FactorVerdict, strangers: bool) -> str:
 
 
 def sentences(
-    factor: FactorVerdict, evidence: Evidence, over_pixels: tuple[float, float] | None
+    factor: FactorVerdict, rows: Judgements, over_pixels: tuple[float, float] | None
 ) -> list[str]:
     """`over_pixels` is the lead over the pixel baseline, and its standard error."""
     amounts = {"judgement": factor["judgements"], "label": factor["labels"]}
@@ -50,9 +53,9 @@ def sentences(
     if over_pixels:
         found.append(_pixels(factor["pixels"], *over_pixels))
     if factor["agreement"]["value"] is not None:
-        found.append(_agreement(factor["agreement"], evidence.ordered))
+        found.append(_agreement(factor["agreement"], factor["kind"] == "ordered"))
     useful = factor["status"] in ("learned", "partly learned")
-    if useful and not evidence.ordered and evidence.lacks_different:
+    if useful and factor["kind"] == "category" and lacks_different(rows):
         found.append(
             "Two random images may share it too, so 100% is out of reach: two equally common "
             "kinds allow 75%, and ten 95%. Rows called `different` would give a sharper figure."
@@ -60,10 +63,10 @@ def sentences(
     careless = [j["name"] for j in factor["judges"] if (j["accuracy"] or 1) < 0.55]
     if careless and factor["status"] == "learned":
         found.append(f"The answers of {some(careless)} fit the codes no better than guesses.")
-    return [*found, _advice(factor, evidence)]
+    return [*found, _advice(factor, rows)]
 
 
-def by_lot(count: int) -> str:
+def at_random(count: int) -> str:
     return f"The accuracy is on the {counted(count, 'pair')} asked at random. All pairs train."
 
 
@@ -75,20 +78,18 @@ def duplicate(first: str, second: str, correlation: float) -> str:
     )
 
 
-def said(factor: str, images: Sequence[str], evidence: Evidence, index: int) -> str:
-    """One judgement or label of `evidence`, which is about `images`."""
-    if index >= len(evidence.pairs):
-        label = evidence.labels[index - len(evidence.pairs)]
-        value = evidence.levels[label] if len(evidence.levels) else label
-        shown = value if isinstance(value, str) else f"{value:g}"
-        return f"{images[0]} is labelled {shown} for {factor}"
-    a, b = images
+def said(rows: Judgements, i: int, names: Sequence[str]) -> str:
+    """What row i says, of images with these `names`."""
+    (factor,), (a, b) = rows.factor_names, (names[image] for image in rows.images[i])
+    if rows.relations[i] == LABEL:
+        value = rows.levels[0][rows.classes[i]] if rows.levels else rows.classes[i]
+        return f"{a} is labelled {value if isinstance(value, str) else f'{value:g}'} for {factor}"
     return {
         GREATER: f"{a} is above {b} in {factor}",
         LESS: f"{a} is below {b} in {factor}",
         SAME: f"{a} and {b} are alike in {factor}",
         DIFFERENT: f"{a} and {b} differ in {factor}",
-    }[evidence.answers[index]]
+    }[rows.relations[i]]
 
 
 def _pixels(score: Score, lead: float, error: float) -> str:
@@ -107,13 +108,13 @@ def _agreement(score: Score, ordered: bool) -> str:
     return f"{found}, so no code can order much more than {best:.0%} as they do."
 
 
-def _advice(factor: FactorVerdict, evidence: Evidence) -> str:
-    answers = set(evidence.answers.tolist())
+def _advice(factor: FactorVerdict, rows: Judgements) -> str:
+    answers = set(rows.answers.tolist())
     if factor["status"] == "untested":
-        if not evidence.ordered and SAME not in answers and not factor["labels"]:
+        if factor["kind"] == "category" and SAME not in answers and not factor["labels"]:
             return "Add pairs that share it (the relation `same`): without them it has no test."
         return "Add judgements about many different images: a hundred or so make a start."
-    if factor["images"] < FEW_IMAGES and len(evidence) > 2 * factor["images"]:
+    if factor["images"] < FEW_IMAGES and len(rows) > 2 * factor["images"]:
         return "The same few images are judged often. Judge other images, not these again."
     if factor["more"] == "likely":
         quarter, _, whole = factor["curve"][-3:]

@@ -6,22 +6,26 @@ image chooses the features, the ridge and the number of codes.
 """
 
 import dataclasses
+import math
 import operator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy  # Its submodules load on first use, and scipy.stats takes a second.
 from scipy import linalg, special
 
+from weak_disentangle.judgements.judgements import DIFFERENT, SAME, Judgements
 from weak_disentangle.probe.basis import Design, chunks
-from weak_disentangle.probe.evidence import DIFFERENT, SAME, Evidence
-from weak_disentangle.probe.folds import Fold, folds
+from weak_disentangle.probe.folds import folds
+from weak_disentangle.probe.questions.base import Pair, ring
 
 COUNTS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32])  # Of codes.
 RIDGES = (0.3, 3.0, 30.0)  # In mean eigenvalues of the scatter within pairs.
 BLOCK_COMPONENTS = 96
 MOST_TO_CHOOSE_ON = 4000  # Judgements and labels.
 LAPSE = 0.03
+BAND = 0.25  # The share of all pairs that the chosen ones are taken from.
 
 
 class Choice(NamedTuple):
@@ -39,6 +43,7 @@ class Choice(NamedTuple):
 @dataclasses.dataclass(frozen=True, eq=False)
 class CategoryFit:
     design: Design
+    judgements: Judgements
     weights: np.ndarray  # (R, codes). Images of one category scatter by about 1 in each code.
     choice: Choice
     doubt: np.ndarray  # (P + L,): the probability of a mistake.
@@ -53,51 +58,50 @@ class CategoryFit:
         inverse = linalg.inv(linalg.cholesky(self.information)).astype(np.float32)
         return _axes(self.design, self.choice.block) @ inverse
 
-    def covariance(self) -> np.ndarray:
-        root = self.root()
-        return root @ root.T
-
-    def probability(self, pairs: np.ndarray) -> np.ndarray:
-        """(n, 2) images -> (n,) the probability of "same", were both answers equally common."""
-        return self.choice.same(distances(self.design.values @ self.weights, pairs))
+    def without(self, rows: np.ndarray) -> np.ndarray:
+        return fit_category(self.design, self.judgements.take(~rows), self).weights
 
 
 def fit_category(
-    design: Design, evidence: Evidence, start: CategoryFit | None = None
+    design: Design, judgements: Judgements, start: CategoryFit | None = None
 ) -> CategoryFit:
     """With `start` its choice is kept, which takes a tenth of the time."""
-    choice = start.choice if start else _choose(design, evidence)
-    axes, paired = _axes(design, choice.block), evidence.as_pairs()
+    choice = start.choice if start else _choose(design, judgements)
+    axes, paired = _axes(design, choice.block), _labels_as_pairs(judgements)
     x = design.values @ axes
     apart = distances(x @ _directions(x, paired, choice), paired.pairs)
     # A fit draws together even the pairs that it was wrongly told are the same. So where it can
     # be, a pair is doubted by a fit that never saw one of its images.
-    for train, test in () if start else folds(evidence, deals=1):
-        unseen = np.isin(paired.pairs, test.ends).any(axis=1) & (paired.answers == SAME)
-        codes = x @ _directions(x, train.as_pairs(), choice)
+    for train, test in () if start else folds(judgements.images, judgements.images, deals=1):
+        unseen = np.isin(paired.pairs, judgements.images[test]).any(axis=1) & (
+            paired.answers == SAME
+        )
+        codes = x @ _directions(x, _labels_as_pairs(judgements.take(train)), choice)
         apart[unseen] = np.maximum(apart[unseen], distances(codes, paired.pairs[unseen]))
     agrees = np.where(paired.answers == SAME, choice.same(apart), 1 - choice.same(apart))
     doubt = LAPSE * (1 - agrees) / (LAPSE * (1 - agrees) + (1 - LAPSE) * agrees)
     scatter = _Scatter.of(x, paired, 1 - doubt)
     directions = scatter.directions(choice.ridge)[:, : choice.codes]
     information = max(scatter.shared, 1) * (scatter.within + scatter.ridge(choice.ridge))
-    doubt = np.concatenate([doubt[: len(evidence.pairs)], _label_doubt(evidence, paired, doubt)])
+    doubt = np.concatenate(
+        [doubt[: len(judgements.pairs)], _label_doubt(judgements, paired, doubt)]
+    )
     within = np.sum(directions * ((scatter.within + scatter.ridge(RIDGES[0])) @ directions), axis=0)
     weights = (axes @ directions).astype(np.float32)
-    return CategoryFit(design, weights, choice, doubt, information, within)
+    return CategoryFit(design, judgements, weights, choice, doubt, information, within)
 
 
-def labels_are_names(design: Design, evidence: Evidence) -> bool:
+def labels_are_names(design: Design, judgements: Judgements) -> bool:
     """Whether numbered classes, such as people 1 to 15, are plain to see and in no order: classes
     with close numbers look no more alike than others.
     """
-    numbers, classes = np.unique(evidence.labels, return_inverse=True)
+    numbers, classes = np.unique(judgements.labels, return_inverse=True)
     if len(numbers) < 4 or len(classes) < 3 * len(numbers):
         return False
-    fit = fit_category(design, dataclasses.replace(evidence, ordered=False))
+    fit = fit_category(design, judgements)
     if fit.choice.accuracy < 0.8:
         return False
-    codes = design.values[evidence.labelled] @ fit.weights
+    codes = design.values[judgements.labelled] @ fit.weights
     centres = [codes[classes == number].mean(axis=0) for number in range(len(numbers))]
     apart, gaps = map(scipy.spatial.distance.pdist, (centres, np.arange(len(numbers))[:, None]))
     return bool(scipy.stats.spearmanr(apart, gaps).statistic < 0.3)
@@ -127,20 +131,20 @@ class _Scatter(NamedTuple):
     shared: float  # How many pairs `within` rests on.
 
     @classmethod
-    def of(cls, x: np.ndarray, evidence: Evidence, weights: np.ndarray) -> "_Scatter":
+    def of(cls, x: np.ndarray, judgements: Judgements, weights: np.ndarray) -> "_Scatter":
         """A pair that shares is also set against the variance of its own two images. A change pair
         is not: it is alike in nuisance too, and only other change pairs are its equals.
         """
-        same = np.where(evidence.answers == SAME, weights, 0)
-        different = np.where(evidence.answers == DIFFERENT, weights, 0)
+        same = np.where(judgements.answers == SAME, weights, 0)
+        different = np.where(judgements.answers == DIFFERENT, weights, 0)
         free = same
-        if evidence.matched is not None and different.any():
-            free = np.where(evidence.matched, 0, same)
+        if different.any():
+            free = np.where(judgements.matched, 0, same)
         within, apart = np.zeros((2, x.shape[1], x.shape[1]))
-        centre = np.bincount(evidence.pairs.ravel(), np.repeat(free, 2), len(x)) @ x
+        centre = np.bincount(judgements.pairs.ravel(), np.repeat(free, 2), len(x)) @ x
         centre /= max(2 * free.sum(), 1)
         for part in chunks(len(same)):
-            a, b = x[evidence.pairs[part].T] - centre.astype(np.float32)
+            a, b = x[judgements.pairs[part].T] - centre.astype(np.float32)
             within += _outer(a - b, same[part])
             apart += _outer(a - b, different[part]) + _outer(a, free[part]) + _outer(b, free[part])
         if not same.any():
@@ -164,7 +168,7 @@ class _Scatter(NamedTuple):
         return vectors / np.sqrt(noise)
 
 
-def _directions(x: np.ndarray, paired: Evidence, choice: Choice) -> np.ndarray:
+def _directions(x: np.ndarray, paired: Judgements, choice: Choice) -> np.ndarray:
     return _Scatter.of(x, paired, np.ones(len(paired))).directions(choice.ridge)[:, : choice.codes]
 
 
@@ -187,14 +191,14 @@ class _Trial(NamedTuple):
     credit: np.ndarray  # (n,) from `closer`.
 
 
-def _choose(design: Design, evidence: Evidence) -> Choice:
+def _choose(design: Design, judgements: Judgements) -> Choice:
     """All blocks together, unless one alone is clearly better."""
-    few = evidence.take(np.random.default_rng(0).permutation(len(evidence)) < MOST_TO_CHOOSE_ON)
+    few = judgements.take(np.random.default_rng(0).permutation(len(judgements)) < MOST_TO_CHOOSE_ON)
     tests = [
-        Fold(train.as_pairs(), test.with_strangers() if few.lacks_different else test.as_pairs())
-        for train, test in folds(few, deals=2)
+        (_labels_as_pairs(few.take(train)), CATEGORY.as_pairs(few.take(test), few))
+        for train, test in folds(few.images, few.images, deals=2)
     ]
-    tests = [fold for fold in tests if len(np.unique(fold.test.answers)) == 2]
+    tests = [(train, test) for train, test in tests if len(np.unique(test.answers)) == 2]
     if not tests:
         return Choice()
     same = np.concatenate([test.answers == SAME for _, test in tests])
@@ -210,7 +214,10 @@ def _choose(design: Design, evidence: Evidence) -> Choice:
 
 
 def _try(
-    design: Design, block: str | None, ridges: tuple[float, ...], tests: list[Fold]
+    design: Design,
+    block: str | None,
+    ridges: tuple[float, ...],
+    tests: list[tuple[Judgements, Judgements]],
 ) -> list[_Trial]:
     """For each ridge, the fewest codes that do about as well as any number."""
     x = design.values @ _axes(design, block)
@@ -249,10 +256,93 @@ def _calibrated(trial: _Trial, same: np.ndarray) -> Choice:
     return choice(scipy.optimize.minimize(loss, [1.0, 3.0], bounds=[(0, 5), (0, 20)]).x)
 
 
-def _label_doubt(evidence: Evidence, paired: Evidence, doubt: np.ndarray) -> np.ndarray:
+def _label_doubt(judgements: Judgements, paired: Judgements, doubt: np.ndarray) -> np.ndarray:
     """(L,) the mean doubt of the pairs in which a label puts its image with others of its class."""
     links = np.flatnonzero(paired.answers == SAME)
-    links = links[links >= len(evidence.pairs)]
-    ends, size = paired.pairs[links].ravel(), evidence.labelled.max(initial=0) + 1
+    links = links[links >= len(judgements.pairs)]
+    ends, size = paired.pairs[links].ravel(), judgements.labelled.max(initial=0) + 1
     total = np.bincount(ends, np.repeat(doubt[links], 2), size)
-    return (total / np.bincount(ends, minlength=size).clip(1))[evidence.labelled]
+    return (total / np.bincount(ends, minlength=size).clip(1))[judgements.labelled]
+
+
+def lacks_different(judgements: Judgements) -> bool:
+    """Whether pairs that share a category have only random ones to be told from."""
+    return int(np.sum(judgements.answers == DIFFERENT)) + len(judgements.labelled) < 20
+
+
+def _labels_as_pairs(judgements: Judgements) -> Judgements:
+    rng, labels = np.random.default_rng(0), judgements.labels
+    at_random = ring(rng.permutation(len(labels)))
+    # Of many classes, random pairs would seldom share one.
+    by_class = ring(np.lexsort([rng.random(len(labels)), labels]))
+    same = by_class[np.equal(*labels[by_class].T)]
+    different = at_random[np.not_equal(*labels[at_random].T)]
+    answers = np.repeat([SAME, DIFFERENT], [len(same), len(different)])
+    return judgements.with_pairs(judgements.labelled[np.concatenate([same, different])], answers)
+
+
+class _Categories:
+    """Takes pairs from around the border between same and different, no image twice in a round.
+
+    With many categories those are the closest pairs, which finds the rare "same". The band is wide:
+    pairs right on the border, or the very closest, only confirm what the model believes.
+    """
+
+    def __init__(self, model: CategoryFit) -> None:
+        self.model = model
+        fair = model.judgements.take(model.judgements.at_random).answers
+        # A file of `share` rows alone says nothing of how common they are.
+        self.same = float(np.mean(fair == SAME)) if DIFFERENT in fair else 0.0
+
+    def best(
+        self, watched: np.ndarray, pairs: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[Pair]:
+        codes = self.model.design.values[watched] @ self.model.weights
+        by_distance = pairs[np.argsort(distances(codes, pairs))]
+        first = int(np.clip(self.same - BAND / 2, 0, 1 - BAND) * len(pairs))
+        band = by_distance[first : first + math.ceil(BAND * len(pairs))]
+        used: set[int] = set()
+        for a, b in watched[rng.permutation(band)].tolist():
+            if used.isdisjoint((a, b)):
+                used |= {a, b}
+                yield a, b
+
+
+class Category:
+    """Are they the same?"""
+
+    kind: Literal["ordered", "category"] = "category"
+    chance, yes, no = 0.5, SAME, DIFFERENT
+
+    def fit(
+        self, design: Design, judgements: Judgements, start: CategoryFit | None = None
+    ) -> CategoryFit:
+        return fit_category(design, judgements, start)
+
+    def probability(self, fit: CategoryFit, pairs: np.ndarray) -> np.ndarray:
+        """Were both answers equally common."""
+        return fit.choice.same(distances(fit.design.values @ fit.weights, pairs))
+
+    def as_pairs(self, judgements: Judgements, whole: Judgements | None = None) -> Judgements:
+        """Where nobody said `different`, random pairs of the images stand in for that."""
+        paired = _labels_as_pairs(judgements)
+        if whole is None or not lacks_different(whole):
+            return paired
+        images = np.random.default_rng(0).permutation(np.unique(judgements.images))
+        return paired.with_pairs(ring(images), DIFFERENT)
+
+    def signal(self, codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return -distances(codes, pairs)
+
+    def credit(self, signal: np.ndarray, yes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The codes must put pairs called same closer than those called different. With one
+        answer alone there is nothing to compare, and the credit is NaN.
+        """
+        both = 0 < yes.sum() < len(yes)
+        return closer(-signal, yes) if both else np.full(len(yes), np.nan), yes
+
+    def choose(self, fit: CategoryFit, open_: np.ndarray) -> _Categories:
+        return _Categories(fit)
+
+
+CATEGORY = Category()

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from probe import world
 from scipy import special, stats
 
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME
 from weak_disentangle.probe import choosing
 from weak_disentangle.probe.basis import Design
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
-from weak_disentangle.probe.fitting import fit
+from weak_disentangle.probe.questions import ordered
 
 NONE = np.zeros((0, 2), int)
 
@@ -23,7 +24,14 @@ def design_of(values):
 
 def ranks(pairs, truth):
     pairs = np.array(pairs, int).reshape(-1, 2)
-    return Evidence(pairs, np.where(truth[pairs[:, 0]] > truth[pairs[:, 1]], GREATER, LESS), True)
+    return world.judged(
+        pairs, np.where(truth[pairs[:, 0]] > truth[pairs[:, 1]], GREATER, LESS), True
+    )
+
+
+def informative(design, factor, images, open_, rng):
+    chooser = factor.question.choose(factor.fit(design), open_)
+    return choosing.informative(chooser, images, np.vstack([factor.judgements.pairs, open_]), rng)
 
 
 def first(pairs, count):
@@ -38,25 +46,24 @@ def test_information_is_the_expected_fall_in_variance(margin, variance, lapse):
     left = 0
     for joint in (prior * greater, prior * (1 - greater)):
         left += joint @ (d - joint @ d / joint.sum()) ** 2
-    found = choosing.information(margin, variance, lapse) * variance**2
+    found = ordered.information(margin, variance, lapse) * variance**2
     assert found == pytest.approx(variance - left, rel=1e-4, abs=1e-9)
 
 
 def test_each_pair_is_the_best_given_those_before_it():
     rng = np.random.default_rng(0)
     design = design_of(rng.normal(size=(15, 5)))
-    z, evidence = design.values, ranks([(0, 1), (2, 3), (4, 5)], design.values[:, 0])
-    model, asked = fit(design, evidence), {(0, 1), (2, 3), (4, 5), (6, 7)}
+    z, factor = design.values, ranks([(0, 1), (2, 3), (4, 5)], design.values[:, 0])
+    model, asked = factor.fit(design), {(0, 1), (2, 3), (4, 5), (6, 7)}
 
     def after(covariance, pair):
         d = z[pair[0]] - z[pair[1]]
-        gain = choosing.information(d @ model.weights[:, 0], d @ covariance @ d, model.lapse)
+        gain = ordered.information(d @ model.weights[:, 0], d @ covariance @ d, model.lapse)
         return covariance - gain * np.outer(covariance @ d, covariance @ d)
 
-    covariance = after(model.covariance(), (6, 7))
-    for pair in first(
-        choosing.informative(design, evidence, np.arange(15), np.array([[6, 7]]), rng), 20
-    ):
+    root = model.root()
+    covariance = after(root @ root.T, (6, 7))
+    for pair in first(informative(design, factor, np.arange(15), np.array([[6, 7]]), rng), 20):
         others = set(itertools.combinations(range(15), 2)) - asked
         best = min(others, key=lambda each: np.trace(z @ after(covariance, each) @ z.T))
         assert tuple(sorted(pair)) == best
@@ -64,12 +71,12 @@ def test_each_pair_is_the_best_given_those_before_it():
         asked.add(best)
 
 
-@pytest.mark.parametrize("ordered", [True, False])
-def test_a_few_images_give_each_new_pair_once(ordered):
+@pytest.mark.parametrize("is_ordered", [True, False])
+def test_a_few_images_give_each_new_pair_once(is_ordered):
     rng = np.random.default_rng(0)
-    evidence = Evidence(np.array([[0, 1]]), np.array([SAME]), ordered)
+    factor = world.judged(np.array([[0, 1]]), np.array([SAME]), is_ordered)
     design = design_of(rng.normal(size=(9, 4)))
-    found = choosing.informative(design, evidence, np.arange(8), np.array([[3, 2]]), rng)
+    found = informative(design, factor, np.arange(8), np.array([[3, 2]]), rng)
     expected = set(itertools.combinations(range(8), 2)) - {(0, 1), (2, 3)}
     assert sorted(map(sorted, found)) == sorted(map(list, expected))
 
@@ -87,9 +94,9 @@ def test_chosen_comparisons_teach_more_than_twice_as_many_random_ones():
         design = design_of(rng.normal(size=(150, 12)))
         truth, pairs = design.values @ rng.normal(size=12), []
         for _ in range(20):
-            pairs += first(choosing.informative(design, ranks(pairs, truth), images, NONE, rng), 5)
+            pairs += first(informative(design, ranks(pairs, truth), images, NONE, rng), 5)
         both = pairs, first(choosing.random_pairs(images, rng), 200)
-        codes = (design.values @ fit(design, ranks(each, truth)).weights[:, 0] for each in both)
+        codes = (design.values @ ranks(each, truth).fit(design).weights[:, 0] for each in both)
         errors.append([1 - stats.spearmanr(each, truth).statistic for each in codes])
     chosen, at_random = np.mean(errors, axis=0)
     assert chosen < at_random
@@ -99,6 +106,6 @@ def test_among_many_categories_the_choice_finds_the_rare_same():
     rng, kinds = np.random.default_rng(0), np.arange(200) % 16
     design = design_of(rng.normal(size=(16, 8))[kinds] + 0.3 * rng.normal(size=(200, 8)))
     pairs = np.array(first(choosing.random_pairs(np.arange(200), rng), 150))
-    evidence = Evidence(pairs, np.where(np.ptp(kinds[pairs], axis=1), DIFFERENT, SAME), False)
-    chosen = first(choosing.informative(design, evidence, np.arange(200), NONE, rng), 200)
+    factor = world.judged(pairs, np.where(np.ptp(kinds[pairs], axis=1), DIFFERENT, SAME), False)
+    chosen = first(informative(design, factor, np.arange(200), NONE, rng), 200)
     assert np.mean(np.ptp(kinds[chosen], axis=1) == 0) > 2.5 / 16

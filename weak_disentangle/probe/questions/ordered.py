@@ -7,14 +7,17 @@ each judge's rate of lapses move to where the judgements are likeliest.
 """
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 import scipy  # Its submodules load on first use, and scipy.stats takes a second.
-from scipy import linalg, special
+from scipy import special
 
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME, Judgements
+from weak_disentangle.probe import regression
 from weak_disentangle.probe.basis import Design, chunks
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.questions.base import Pair, ring
 
 SWEEPS = 16
 WARM_SWEEPS = 6  # With the prior given.
@@ -34,7 +37,7 @@ class OrderedFit:
     variances: np.ndarray  # (blocks,): the prior's.
     lapse: float  # How often an obvious comparison is answered wrongly.
     doubt: np.ndarray  # (P + L,): the probability of a mistake, given everything else.
-    evidence: Evidence
+    judgements: Judgements
     precisions: np.ndarray  # (P + L,): what each judgement and label says, as a Gaussian.
 
     @property
@@ -44,48 +47,39 @@ class OrderedFit:
 
     def root(self) -> np.ndarray:
         """(R, R), whose product with its transpose is the posterior covariance of the weights."""
-        rows, prior = _rows(self.design, self.evidence), _by_column(self.design, self.variances)
-        return _covariance_root(rows, self.precisions, prior)
+        prior = regression.by_column(list(self.design.blocks.values()), self.variances)
+        return regression.covariance_root(
+            _rows(self.design, self.judgements), self.precisions, prior
+        )
 
-    def covariance(self) -> np.ndarray:
-        root = self.root()
-        return root @ root.T
-
-    def probability(self, pairs: np.ndarray) -> np.ndarray:
-        """(n, 2) images -> (n,) the probability that a is called greater than b."""
-        codes = self.design.values[pairs] @ self.weights[:, 0]
-        return self.lapse + (1 - 2 * self.lapse) * special.ndtr(codes[:, 0] - codes[:, 1])
+    def without(self, rows: np.ndarray) -> np.ndarray:
+        return fit_ordered(self.design, self.judgements.take(~rows), self).weights
 
 
-class _Solved(NamedTuple):
-    """With A the inverse covariance of the n targets t, and G_b the rows' products in block b."""
-
-    alpha: np.ndarray  # (n,) A t
-    diagonal: np.ndarray  # (n,) of A
-    squares: np.ndarray  # (blocks,) alpha' G_b alpha
-    traces: np.ndarray  # (blocks,) tr(A G_b)
-
-
-def fit_ordered(design: Design, evidence: Evidence, start: OrderedFit | None = None) -> OrderedFit:
+def fit_ordered(
+    design: Design, judgements: Judgements, start: OrderedFit | None = None
+) -> OrderedFit:
     """With `start` its prior is kept, which takes a third of the time."""
-    count, blocks = len(evidence.pairs), len(design.blocks)
+    count, blocks = len(judgements.pairs), len(design.blocks)
     variances = start.variances if start else np.full(blocks, SPREAD**2 / blocks)
-    if not len(evidence):
+    if not len(judgements):
         weights, nothing = np.zeros((design.values.shape[1], 1), np.float32), np.zeros(0)
-        return OrderedFit(design, weights, variances, LAPSES / 2, nothing, evidence, nothing)
-    rows = _rows(design, evidence)
-    regression = _FewRows(rows, design) if len(rows) < rows.shape[1] else _ManyRows(rows, design)
-    named = np.zeros(count) if evidence.judges is None else evidence.judges
-    judges = np.unique(named, return_inverse=True)[1]
+        return OrderedFit(design, weights, variances, LAPSES / 2, nothing, judgements, nothing)
+    rows = _rows(design, judgements)
+    columns = list(design.blocks.values())
+    solver = (regression.FewRows if len(rows) < rows.shape[1] else regression.ManyRows)(
+        rows, columns
+    )
+    judges = np.unique(judgements.judges[:count], return_inverse=True)[1]
     lapses = np.full(count, 2 * start.lapse if start else LAPSES)
-    labels, label_noise = _standard_ranks(evidence.labels), 1.0
+    labels, label_noise = _standard_ranks(judgements.labels), 1.0
 
     # Each row stands in the regression as a Gaussian observation: a precision, times a target.
     precisions, shifts = np.zeros(len(rows)), np.zeros(len(rows))
     mean, variance = np.zeros(len(rows)), np.full(len(rows), 2 * variances.sum())
     for sweep in range(WARM_SWEEPS if start else SWEEPS):
         slope, curvature, doubt = _answer_terms(
-            evidence.answers, mean[:count], variance[:count], lapses, 2 * variances.sum()
+            judgements.answers, mean[:count], variance[:count], lapses, 2 * variances.sum()
         )
         noise = 1 / curvature - variance[:count]
         step = DAMPING if sweep else 1.0
@@ -93,7 +87,7 @@ def fit_ordered(design: Design, evidence: Evidence, start: OrderedFit | None = N
         shifts[:count] += step * ((mean[:count] + slope / curvature) / noise - shifts[:count])
         precisions[count:], shifts[count:] = 1 / label_noise, labels / label_noise
 
-        solved, prior = regression.solve(shifts / precisions, precisions, variances), variances
+        solved, prior = solver.solve(shifts / precisions, precisions, variances), variances
         # What all the other rows say of each: the cavity, or leave-one-out, distribution.
         before, mean = mean, shifts / precisions - solved.alpha / solved.diagonal
         variance = np.maximum(1 / solved.diagonal - 1 / precisions, 0)
@@ -108,19 +102,19 @@ def fit_ordered(design: Design, evidence: Evidence, start: OrderedFit | None = N
         if not start:
             variances = _likelier_variances(variances, solved)
 
-    weights = _by_column(design, prior) * (solved.alpha.astype(np.float32) @ rows)
+    weights = regression.by_column(columns, prior) * (solved.alpha.astype(np.float32) @ rows)
     label_doubt = _label_doubt(labels, mean[count:], variance[count:] + label_noise)
     lapse = float(lapses.mean() if count else LAPSES) / 2
     doubt = np.concatenate([doubt, label_doubt])
-    return OrderedFit(design, weights[:, None], prior, lapse, doubt, evidence, precisions)
+    return OrderedFit(design, weights[:, None], prior, lapse, doubt, judgements, precisions)
 
 
-def _rows(design: Design, evidence: Evidence) -> np.ndarray:
+def _rows(design: Design, judgements: Judgements) -> np.ndarray:
     """(P + L, R): differences of pairs, then labelled images less their mean."""
-    rows = design.values[evidence.ends[:, 0]]
-    differences, labelled = np.split(rows, [len(evidence.pairs)])
+    rows = design.values[judgements.images[:, 0]]
+    differences, labelled = np.split(rows, [len(judgements.pairs)])
     for part in chunks(len(differences)):
-        differences[part] -= design.values[evidence.pairs[part, 1]]
+        differences[part] -= design.values[judgements.pairs[part, 1]]
     if len(labelled):
         labelled -= labelled.mean(axis=0)
     return rows
@@ -178,62 +172,99 @@ def _label_doubt(labels: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> 
     return special.expit(special.logit(WRONG_LABELS) + surprise)
 
 
-def _likelier_variances(variances: np.ndarray, solved: _Solved) -> np.ndarray:
+def _likelier_variances(variances: np.ndarray, solved: regression.Solved) -> np.ndarray:
     """MacKay's update: a block's squared weights, over how many of them the data determines."""
     squares, determined = variances**2 * solved.squares, variances * solved.traces
     common = np.exp(np.log(variances).mean())
     return np.clip((squares + POOLING * common) / (determined + POOLING), 1e-4, 1e3)
 
 
-def _by_column(design: Design, variances: np.ndarray) -> np.ndarray:
-    widths = [block.stop - block.start for block in design.blocks.values()]
-    return np.repeat(variances, widths).astype(np.float32)
+def information(margin: np.ndarray, variance: np.ndarray, lapse: float) -> np.ndarray:
+    """How far an answer about d ~ N(margin, variance) is expected to lower the variance of any g
+    that is jointly Gaussian with d, in units of Cov(g, d)^2.
+
+    The answer is "greater" with probability lapse + (1 - 2 lapse) Phi(d). The fall is the variance
+    of g's posterior mean, which for two outcomes y is Cov(g, y)^2 / Var(y), and Stein's lemma gives
+    Cov(g, y) = Cov(g, d) E[dP/dd].
+    """
+    u = margin / np.sqrt(1 + variance)
+    greater = lapse + (1 - 2 * lapse) * special.ndtr(u)
+    slope = (1 - 2 * lapse) * np.exp(-(u**2) / 2) / np.sqrt(2 * np.pi * (1 + variance))
+    return slope**2 / (greater * (1 - greater))
 
 
-def _inverse_root(gram: np.ndarray) -> np.ndarray:
-    """The upper triangular U with U U' = (I + gram)^-1."""
-    factor = linalg.cholesky(gram + np.eye(len(gram)), overwrite_a=True, check_finite=False)
-    return linalg.lapack.dtrtri(factor, overwrite_c=True)[0]
+class _Ranks:
+    """Takes the pair whose answer most lowers the codes' variance, summed over the images."""
+
+    def __init__(self, model: OrderedFit, open_: np.ndarray) -> None:
+        root = model.root()
+        self.model, self.covariance = model, root @ root.T  # (R, R), of the weights.
+        for a, b in open_:
+            self._expect(a, b)
+
+    def best(self, watched: np.ndarray, pairs: np.ndarray, rng: object) -> Iterator[Pair]:
+        z, (a, b) = self.model.design.values[watched], pairs.T
+        candidates = pairs.max() + 1
+        codes = z @ self.model.weights[:, 0]
+        joint = z @ (self.covariance @ z[:candidates].T)  # (watched, candidates), of the codes.
+        taken = np.zeros(len(pairs), bool)
+        while not taken.all():
+            variance = _of_differences(joint, a, b)
+            reach = _of_differences(joint.T @ joint, a, b)  # Sum over images of Cov(code, d)^2.
+            worth = reach * information(codes[a] - codes[b], variance, self.model.lapse)
+            choice = np.argmax(np.where(taken, -1, worth))
+            taken[choice] = True
+            pair = int(watched[a[choice]]), int(watched[b[choice]])
+            fall = z @ self._expect(*pair)
+            joint -= np.outer(fall, fall[:candidates])
+            yield pair
+
+    def _expect(self, a: int, b: int) -> np.ndarray:
+        """Lowers the covariance as an answer would, by the square of the (R,) vector returned."""
+        difference = self.model.design.values[a] - self.model.design.values[b]
+        along = self.covariance @ difference
+        margin, variance = difference @ self.model.weights[:, 0], difference @ along
+        fall = along * np.sqrt(information(margin, variance, self.model.lapse), dtype=np.float32)
+        self.covariance -= np.outer(fall, fall)
+        return fall
 
 
-def _covariance_root(rows: np.ndarray, precisions: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """(R, R) float32, whose product with its transpose is the covariance of the weights."""
-    gram, deviation = np.zeros((len(prior), len(prior))), np.sqrt(prior)
-    for part in chunks(len(rows)):
-        scaled = rows[part] * np.sqrt(precisions[part, None], dtype=np.float32) * deviation
-        gram += scaled.T @ scaled
-    return (deviation[:, None] * _inverse_root(gram)).astype(np.float32)
+def _of_differences(products: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """From the products <x_i, x_j>, each pair's |x_a - x_b|^2."""
+    squares = products.diagonal()
+    return np.maximum(squares[a] + squares[b] - 2 * products[a, b], 0)
 
 
-class _FewRows:
-    """Bayesian regression by way of the n x n products of the rows."""
+class Ordered:
+    """Which has more?"""
 
-    def __init__(self, rows: np.ndarray, design: Design) -> None:
-        self.grams = np.stack([rows[:, b] @ rows[:, b].T for b in design.blocks.values()])
+    kind: Literal["ordered", "category"] = "ordered"
+    chance, yes, no = 0.5, GREATER, LESS
 
-    def solve(self, targets: np.ndarray, precisions: np.ndarray, variances: np.ndarray) -> _Solved:
-        scale = np.sqrt(precisions, dtype=np.float32)[:, None]
-        kernel = np.tensordot(variances.astype(np.float32), self.grams, 1)
-        root = scale * _inverse_root(scale * kernel * scale.T).astype(np.float32)
-        inverse = root @ root.T
-        alpha = root @ (targets.astype(np.float32) @ root)
-        traces = np.tensordot(self.grams, inverse, 2)
-        return _Solved(alpha, np.diag(inverse).astype(float), self.grams @ alpha @ alpha, traces)
+    def fit(
+        self, design: Design, judgements: Judgements, start: OrderedFit | None = None
+    ) -> OrderedFit:
+        return fit_ordered(design, judgements, start)
+
+    def probability(self, fit: OrderedFit, pairs: np.ndarray) -> np.ndarray:
+        gaps = self.signal(fit.design.values @ fit.weights, pairs)
+        return fit.lapse + (1 - 2 * fit.lapse) * special.ndtr(gaps)
+
+    def as_pairs(self, judgements: Judgements, whole: Judgements | None = None) -> Judgements:
+        links = ring(np.random.default_rng(0).permutation(len(judgements.labels)))
+        first, second = judgements.labels[links].T
+        answers = np.select([first > second, first < second], [GREATER, LESS], SAME)
+        return judgements.with_pairs(judgements.labelled[links], answers)
+
+    def signal(self, codes: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        return codes[pairs[:, 0], 0] - codes[pairs[:, 1], 0]
+
+    def credit(self, signal: np.ndarray, yes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The code must put the greater image higher."""
+        return (1 + np.sign(np.where(yes, signal, -signal))) / 2, np.zeros(len(yes), bool)
+
+    def choose(self, fit: OrderedFit, open_: np.ndarray) -> _Ranks:
+        return _Ranks(fit, open_)
 
 
-class _ManyRows:
-    """The same by way of the R x R covariance of the weights, in time that is linear in n."""
-
-    def __init__(self, rows: np.ndarray, design: Design) -> None:
-        self.rows, self.design = rows, design
-
-    def solve(self, targets: np.ndarray, precisions: np.ndarray, variances: np.ndarray) -> _Solved:
-        rows, prior = self.rows, _by_column(self.design, variances)
-        root = _covariance_root(rows, precisions, prior)
-        weights = root @ ((precisions * targets).astype(np.float32) @ rows @ root)
-        uncertain = [np.square(rows[part] @ root).sum(axis=1) for part in chunks(len(rows))]
-        diagonal = precisions * np.maximum(1 - precisions * np.concatenate(uncertain), 1e-4)
-        firsts = [block.start for block in self.design.blocks.values()]
-        squares = np.add.reduceat((weights / prior) ** 2, firsts)
-        traces = np.add.reduceat((1 - np.square(root).sum(axis=1) / prior) / prior, firsts)
-        return _Solved(precisions * (targets - rows @ weights), diagonal, squares, traces)
+ORDERED = Ordered()
