@@ -31,7 +31,9 @@ def coinciding(
         if column.dtype.kind == "f" and signs.mean() < 0:
             signs = -signs
         if (1 + signs.mean()) / 2 >= TELLING:
-            found = estimate(Terms(pairs, np.full(len(pairs), 1 / len(pairs)), (1 + signs) / 2), specimens)
+            found = estimate(
+                Terms(pairs, np.full(len(pairs), 1 / len(pairs)), (1 + signs) / 2), specimens
+            )
             if found.interval(SURE)[0] > 0.5:
                 yield name, found.value
 
@@ -76,5 +78,5 @@ def not_at_random(
             yield (
                 f"No judged pair has an image whose {name} is "
                 f"{some((parts.names[k] for k in absent), 3)}. If those were added after the "
-                "judging, nothing corrects their codes: judge new pairs of all images, in a new file."
+                "judging, nothing corrects their codes: judge pairs of all images in a new file."
             )

@@ -264,7 +264,9 @@ def _warnings(grouping: Grouping, samples: list[_Sample], factor: str) -> list[s
     for name, (share, sample) in strongest.items():
         words = table.columns[name].dtype.kind != "f" or len(np.unique(table.columns[name])) < 5
         couple = groups.names[sample.a], groups.names[sample.b]
-        warnings.append(telling.coincides(name, couple, share, factor, words and not grouping.within))
+        warnings.append(
+            telling.coincides(name, couple, share, factor, words and not grouping.within)
+        )
     if groups.column in table.ignore:
         warnings.append(telling.ignored(groups.column))
     return list(dict.fromkeys(warnings))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-IMAGINED = 1 / 12  # The variance of an imagined specimen: that of a place in a ranking.
+IMAGINED = 1 / 40  # The variance of an imagined specimen. It is 1/12 at most with no difference.
 
 
 class Terms(NamedTuple):

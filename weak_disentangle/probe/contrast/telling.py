@@ -123,4 +123,6 @@ def few_judgements(count: int, needed: int, unused: int, within: str | None) -> 
 
 
 def few_judged(group: str, count: int) -> str:
-    return f"The judged pairs show only {counted(count, 'specimen')} of {group}: they are not random."
+    return (
+        f"The judged pairs show only {counted(count, 'specimen')} of {group}: they are not random."
+    )
