@@ -34,20 +34,14 @@ class _Mentions(NamedTuple):
     images: np.ndarray  # (n, 1 or 2) the finder's numbers.
 
 
-class Context(NamedTuple):
-    """What a user says of the images and the factors, besides judging them."""
-
-    table: Path | None = None
-    specimen: str | None = None
-    ignore: str | Sequence[str] | None = None
-    questions: Path | None = None
-
-
-NO_CONTEXT = Context()
-
-
 def load_tables(
-    source: Path, labels: Path | None, request: Request, context: Context = NO_CONTEXT
+    source: Path,
+    labels: Path | None,
+    request: Request,
+    table: Path | None = None,
+    specimen: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    questions: Path | None = None,
 ) -> Dataset:
     """`source` is a CSV of pairs or of labels, or a folder of images that nobody has judged yet.
 
@@ -70,9 +64,9 @@ def load_tables(
         said = written.take(~np.isin(written.relations, (SKIP, EXCLUDE)))
         mentions.append(_Mentions(pair_table, said.lines, said.images))
     described = None
-    if context.table:
-        described = read_image_table(context.table, finder, request.encoding, request.skip_missing)
-    prompts = read_questions(context.questions, request.encoding) if context.questions else ()
+    if table:
+        described = read_image_table(table, finder, request.encoding, request.skip_missing)
+    prompts = read_questions(questions, request.encoding) if questions else ()
 
     named = np.array(list(finder.numbers), object)
     excluded = set(named[written.excluded])
@@ -97,9 +91,9 @@ def load_tables(
     dataset = _supervised(
         images, _usable(written.renumbered(renumber)), columns, prompts, pair_table
     )
-    table = ImageTable.of(images.paths, images.image_names, described, *context[1:3])
-    notes = _notes(dataset, table, prompts, request.rules)
-    return dataclasses.replace(dataset, image_table=table, prompts=prompts, notes=notes)
+    known = ImageTable.of(images.paths, images.image_names, described, specimen, ignore)
+    notes = _notes(dataset, known, prompts, request.rules)
+    return dataclasses.replace(dataset, image_table=known, prompts=prompts, notes=notes)
 
 
 def images_of(

@@ -33,11 +33,13 @@ def first_copies(pictures: Iterable[Hashable]) -> np.ndarray | None:
 def hold_out(dataset: Dataset, fraction: float, among: np.ndarray | None = None) -> np.ndarray:
     """(N,) bool, true for about `fraction` of the images, or of those in the (N,) mask `among`.
 
-    Copies of an image go together. The same data gives the same split.
+    Copies of an image go together, and so do the images of a specimen. The same data gives the same split.
     """
     rows = np.arange(dataset.images.count)
     among = np.ones(len(rows), bool) if among is None else among
     originals = rows if dataset.originals is None else dataset.originals
+    if dataset.image_table:
+        originals = dataset.image_table.specimens[originals]
     picture = np.zeros(len(rows), int)  # Copies have one number.
     distinct, picture[among] = np.unique(originals[among], return_inverse=True)
     known = np.zeros((len(distinct), len(dataset.factor_names) or 1), bool)

@@ -37,6 +37,7 @@ class ImageTable:
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # As `TableRows`.
     specimen: str | None = None  # Images with one value in this column are tested as one.
     ignore: tuple[str, ...] = ()  # The columns that codes must not follow.
+    paths: Sequence[str] = ()  # Each image's file, if they have any.
 
     @classmethod
     def of(
@@ -51,7 +52,7 @@ class ImageTable:
         columns = _by_image(rows, paths, names, fold(tidy(specimen or ""))) if rows else {}
         if FOLDER not in map(fold, columns):
             columns[FOLDER] = np.array([posixpath.dirname(name) or "." for name in names], str)
-        table = cls(tuple(names), columns)
+        table = cls(tuple(names), columns, paths=tuple(paths))
         wanted = ignore.split(",") if isinstance(ignore, str) else ignore or ()
         where = f"{rows.path}: " if rows else ""
         hint = "" if rows else " Other columns come from a table of images: give it as `table`."
@@ -83,7 +84,8 @@ class ImageTable:
 
     def take(self, rows: np.ndarray) -> Self:
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return dataclasses.replace(self, names=[self.names[i] for i in rows], columns=columns)
+        names, paths = ([x[i] for i in rows] if x else () for x in (self.names, self.paths))
+        return dataclasses.replace(self, names=names, columns=columns, paths=paths)
 
     @functools.cached_property
     def specimens(self) -> np.ndarray:
