@@ -35,6 +35,10 @@ def load(tmp_path):
         (RGB / 255, RGB),
         ((RGB / 255).astype(np.float16), RGB),
         (RGB / 127.5 - 1, RGB),
+        ((RGB - 128.5) / 40, RGB),
+        (RGB.astype(np.uint16) + 51_300, RGB),
+        (RGB.astype(np.int16) * 6 - 400, RGB),
+        (np.where(RGB > 0, RGB / 255, np.nan), RGB),
         (np.rint(RGB / 255 * 4095).astype(">u2"), RGB),
         (RGB.astype(np.uint16) * 257, RGB),
         (GREY[..., 0], GREY),
@@ -61,9 +65,6 @@ def test_two_channels_are_grey_and_alpha(load):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"images": (RGB - 128.5) / 40}, "a.npz: the pixels run from .* ambiguous"),
-        ({"images": RGB / 100}, "ambiguous"),
-        ({"images": np.where(RGB > 3, 0.5, np.nan)}, "NaN"),
         ({"images": np.zeros((5, 3, 8, 3), np.uint8)}, "ambiguous which axes"),
         ({"images": np.zeros((5, 64), np.uint8)}, r"shape \(5, 64\)"),
         ({"images": RGB[:0]}, "empty"),

@@ -27,13 +27,13 @@ def picture(path, shape=(8, 8, 3), top=256, dtype=np.uint8, **options):
 @pytest.fixture
 def decoded(monkeypatch):
     """The names of the files that are decoded from now on."""
-    names, read = [], imagefiles.read_with_shape
+    names, read = [], imagefiles.read
 
     def counting(path, *arguments):
         names.append(os.path.basename(path))
         return read(path, *arguments)
 
-    monkeypatch.setattr(imagefiles, "read_with_shape", counting)
+    monkeypatch.setattr(imagefiles, "read", counting)
     return names
 
 

@@ -5,7 +5,6 @@ labels, or a folder.
 """
 
 import argparse
-import shlex
 from collections.abc import Sequence
 
 from weak_disentangle import files
@@ -13,9 +12,10 @@ from weak_disentangle.cli import data_import
 from weak_disentangle.datasets import load, overview
 from weak_disentangle.datasets.benchmarks.published import download_dir
 from weak_disentangle.datasets.builtin.example import write_example
-from weak_disentangle.io import pixels
+from weak_disentangle.io import notices, pixels, shell
+from weak_disentangle.io.text import ENCODING_HELP
 
-_SOURCE_FLAGS = ("data_dir", "labels", "factors", "skip_missing")
+_SOURCE_FLAGS = ("data_dir", "labels", "factors", "skip_missing", "range", "bands", "encoding")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         each.add_argument(
             "--skip_missing", action="store_true", help="go on without missing or unreadable images"
         )
+        each.add_argument("--encoding", help=ENCODING_HELP)
+        add_reading(each)
     for each in (listing, info):
         each.add_argument("--json", action="store_true", help="print one JSON object")
     info.add_argument("--held_out", type=float, help="the fraction of images kept from training")
@@ -50,6 +52,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     preview.add_argument(
         "--overwrite", action="store_true", help="replace other files of those names"
     )
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    """The flags that say how deep and many-banded images become pictures."""
+    text = "the values of black and white, as in --range=0,4095 (default: from the images)"
+    parser.add_argument("--range", metavar="BLACK,WHITE", help=text)
+    text = "the band to use as grey, or three as red, green and blue, counted from 1: --bands=4,1,2"
+    parser.add_argument("--bands", help=text)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -93,6 +103,10 @@ def _info(args: argparse.Namespace) -> None:
     print(", ".join(filter(None, notes)))
     if len(set(sizes := [f"{width}x{height}" for width, height in facts["image_sizes"]])) > 1:
         print(f"Width x height runs from {sizes[0]} to {sizes[2]}; the median is {sizes[1]}.")
+    for kind, span in facts["ranges"].items():
+        if span != [0, 255]:
+            black, white = map(notices.shown, span)
+            print(f"In {notices.KINDS[kind]} images, black is {black} and white is {white}.")
     if facts["factors"]:
         print()
         _print_factors(facts)
@@ -130,7 +144,7 @@ def _preview(args: argparse.Namespace) -> None:
 
 
 def _example(args: argparse.Namespace) -> None:
-    pairs = shlex.quote(str(write_example(args.folder)))
+    pairs = str(write_example(args.folder))
     print(f"Wrote images/, pairs.csv and new/ in {args.folder}. Next:")
-    print(f"  weak-disentangle data preview {pairs}")
-    print(f"  weak-disentangle train --config=mixed --config.data={pairs}")
+    print(" ", shell.command("data", "preview", pairs))
+    print(" ", shell.command("train", "--config=mixed", f"--config.data={pairs}"))

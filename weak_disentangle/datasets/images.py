@@ -14,8 +14,9 @@ from tqdm import tqdm
 from weak_disentangle.datasets import arrays
 from weak_disentangle.datasets.source import naming
 from weak_disentangle.errors import UserError
-from weak_disentangle.io import arrayfile, imagefiles, pixels
-from weak_disentangle.io.pixels import Recipe, Survey
+from weak_disentangle.io import arrayfile, imagefiles, notices, pixels
+from weak_disentangle.io.pixels import Recipe
+from weak_disentangle.io.survey import Survey
 from weak_disentangle.io.text import name_within, readable
 
 _IN_MEMORY = 1 << 28  # Bytes of prepared images, beyond which they wait on disk.
@@ -48,9 +49,10 @@ def prepare_batches(
         source = arrays.read_array_file(Path(images).expanduser(), with_factors=False)
     else:
         source = arrays.from_array(np.asarray(images))
+    source = source.in_bands(recipe)
     with naming(source.name):
         survey = source.surveyed()
-        pixels.check_scale(recipe, [survey])
+        notices.on_new(recipe, {"": survey})
         recipe = pixels.adapt(recipe, survey)
     return list(map(str, range(source.count))), source.converted(recipe)
 
@@ -98,18 +100,13 @@ def _prepare_each(
 
     def prepare(image: str | Image.Image) -> tuple[np.ndarray, Survey] | str:
         try:
-            if isinstance(image, str):
-                values = imagefiles.read_image(image, recipe["shape"][0])
-            else:
-                values = imagefiles.upright(image.copy())
-            survey = Survey.of(values[None])
-            return pixels.convert(values[None], pixels.adapt(recipe, survey))[0], survey
+            return imagefiles.prepare(image, recipe)
         except UserError as error:
             return str(error)
 
     in_memory = (prepare(image) for _, image in listed if not isinstance(image, str))
     on_disk = imagefiles.each(prepare, [image for _, image in listed if isinstance(image, str)])
-    names, surveys, unreadable = [], [], {}
+    names, surveys, unreadable = [], {}, {}
     spool = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (`batches` closes it.)
     for name, image in tqdm(listed, "Reading images", delay=2, leave=False, disable=None):
         result = next(on_disk if isinstance(image, str) else in_memory)
@@ -118,10 +115,10 @@ def _prepare_each(
         else:
             names.append(name)
             spool.write(result[0].tobytes())
-            surveys.append(result[1])
+            surveys[name] = result[1]
     imagefiles.leave_out(unreadable, len(names), skip_missing, wanted=not found)
     with naming("the images"):
-        pixels.check_scale(recipe, surveys)
+        notices.on_new(recipe, surveys)
 
     def batches() -> Iterator[np.ndarray]:
         each = math.prod(recipe["shape"])

@@ -139,6 +139,11 @@ def _load(
         raise UserError(f"held_out is {held_out}. It is a fraction: at least 0, and less than 1.")
     if not 1 <= request.rules <= RULES:
         raise UserError("This run's data was read by a newer weak-disentangle. Upgrade it.")
+    if request.range or request.bands:
+        if catalog_name(source):
+            raise UserError(f"range and bands are for your own images, and {source} takes neither.")
+        if request.rules < 3:
+            raise UserError("This run began without range and bands. Train in a new folder.")
     is_table = source.lower().endswith(TABLES + _WORKBOOKS)
     if labels and not is_table:
         raise UserError(f"`labels` goes with a CSV of pairs, and {source} is not one.")
@@ -156,7 +161,27 @@ def _load(
         held_out = split.default_fraction(dataset) if held_out is None else held_out
     else:
         dataset = _interpreted(_load_path(_existing(source), request), request)
+    if request.rules > 2:  # New images are to be read by these rules, whatever the data was.
+        dataset = dataclasses.replace(
+            dataset, preprocessing=dataset.preprocessing | request.reading
+        )
+        _check_differences(dataset, request)
     return _with_split(dataset, held_out or 0, request)
+
+
+def _check_differences(dataset: Dataset, request: Request) -> None:
+    """Files that are copies count as one image, which would leave nothing to compare."""
+    images = dataset.images
+    if dataset.paths:
+        alike = dataset.originals is not None and not dataset.originals.any()
+    else:
+        seen = request.pixels and not images.painter and images.count > 1
+        alike = seen and all(np.array_equal(image, images.stored[0]) for image in images.stored)
+    if alike:
+        fact = f"All {images.count:,} images of {dataset.name} are blank or identical"
+        if dataset.paths and dataset.factor_names:
+            raise UserError(f"{fact}, so nothing can be learned. Open one, and export them again.")
+        warn(f"{fact}.")
 
 
 def _interpreted(dataset: Dataset, request: Request) -> Dataset:
@@ -175,17 +200,16 @@ def _with_split(dataset: Dataset, fraction: float, request: Request) -> Dataset:
     if fraction and request.pixels and not dataset.paths and not images.painter:
         originals = split.first_copies(hashlib.sha1(image).digest() for image in images.stored)
     dataset = dataclasses.replace(dataset, originals=originals if request.rules > 1 else None)
-    if not fraction:
-        return dataset
-    if dataset.originals is not None:
+    if dataset.originals is not None and (fraction or dataset.originals.any()):
         copies = np.flatnonzero(dataset.originals != np.arange(images.count))
         names = dataset.image_names or np.arange(images.count)
         twins = (f"{names[row]} of {names[dataset.originals[row]]}" for row in copies)
+        kept = " Each stays on the same side of the split as its original." if fraction else ""
         warn(
-            f"{dataset.name} has copies of other images: {counted(len(copies), 'image')} "
-            f"({some(twins, 2)}). Each stays on the same side of the split as its original."
+            f"{dataset.name} has identical copies of other images: "
+            f"{counted(len(copies), 'image')} ({some(twins, 2)}).{kept}"
         )
-    if not (mask := split.hold_out(dataset, fraction)).any():
+    if not fraction or not (mask := split.hold_out(dataset, fraction)).any():
         return dataset
     content = fingerprint(dataset.fingerprint, mask)
     return dataclasses.replace(dataset, held_out=mask, fingerprint=content)

@@ -1,6 +1,7 @@
 """Which data sets there are, getting them, and what one holds."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -9,7 +10,9 @@ from weak_disentangle.datasets.benchmarks.download import Remote, instructions
 from weak_disentangle.datasets.benchmarks.published import download_dir
 from weak_disentangle.datasets.catalog import CATALOG, Outline
 from weak_disentangle.errors import unknown, warn
+from weak_disentangle.io import arrayfile
 
+_GLANCE = 16  # The size at which an array's images are checked.
 Counts = dict[str, list[int]]  # By kind of supervision, a count for each factor.
 
 
@@ -37,6 +40,7 @@ class Description(TypedDict):
     images: int
     shape: list[int]  # As stored; the commonest, if they differ.
     image_sizes: list[list[int]]  # The least, median and greatest (width, height) of image files.
+    ranges: dict[str, list[float]]  # The values of black and white, by kind of pixel.
     nuisance: bool
     grid: bool
     held_out: int
@@ -91,11 +95,15 @@ def describe_dataset(
     factors: str | None = None,
     held_out: float | None = None,
     skip_missing: bool = False,
+    range: str | Sequence[float] | None = None,
+    bands: str | Sequence[int] | None = None,
+    encoding: str | None = None,
 ) -> Description:
     """Checks every row and image of a data set, and says what it holds. Downloads nothing.
 
     Args:
-      source, data_dir, labels, factors, held_out, skip_missing: as for `load_dataset`.
+      source, data_dir, labels, factors, held_out, skip_missing, range, bands, encoding: as for
+        `load_dataset`.
 
     Returns:
       What `data info --json` prints. A benchmark that is not here has its published figures.
@@ -115,7 +123,14 @@ def describe_dataset(
         factors=factors,
         held_out=held_out,
         skip_missing=skip_missing,
+        range=range,
+        bands=bands,
+        encoding=encoding,
     )
+    recipe = dataset.preprocessing
+    if str(source).lower().endswith(arrayfile.SUFFIXES):  # Peeking reads none of their pixels.
+        small = load.load_dataset(source, _GLANCE, range=range, bands=bands, encoding=encoding)
+        recipe = small.preprocessing
 
     def counts(side: bool | None) -> Counts:
         return {kind: each.tolist() for kind, each in dataset.evidence(side).items()}
@@ -124,6 +139,7 @@ def describe_dataset(
     found["available"], found["grid"] = True, dataset.is_grid
     found["kinds"] = list(dataset.table.kinds)
     found["image_sizes"] = list(map(list, dataset.stored_sizes))
+    found["ranges"] = recipe.get("ranges", {})
     found["held_out"] = 0 if dataset.held_out is None else int(dataset.held_out.sum())
     if dataset.factor_names and not dataset.is_oracle:
         found["supervision"] = SupervisionCounts(
@@ -151,6 +167,7 @@ def _described(name: str, outline: Outline) -> Description:
         images=outline.count,
         shape=list(outline.shape),
         image_sizes=[],
+        ranges={},
         nuisance=outline.nuisance_latents > 0,
         grid=True,
         held_out=0,

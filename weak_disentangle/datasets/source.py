@@ -16,10 +16,11 @@ from tqdm import tqdm
 from weak_disentangle import files
 from weak_disentangle.datasets.dataset import NUISANCE_LATENTS, Dataset, Images, fingerprint
 from weak_disentangle.datasets.factors import FactorTable
-from weak_disentangle.errors import UserError
-from weak_disentangle.io import cache, pixels
-from weak_disentangle.io.pixels import Recipe, Survey
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io import cache, notices, pixels
+from weak_disentangle.io.pixels import Recipe
 from weak_disentangle.io.rules import RULES
+from weak_disentangle.io.survey import Survey, survey
 
 _BATCH_PIXELS = 1 << 22  # Converted at one time.
 
@@ -37,6 +38,10 @@ class Request:
     range: tuple[float, float] | None = None  # The values of black and white. None: the set's own.
     bands: tuple[int, ...] | None = None  # The one or three to use, counted from 1.
     encoding: str | None = None  # Of the CSV files.
+
+    @property
+    def reading(self) -> Recipe:
+        return pixels.reading(self.bands, self.range, self.rules)
 
     def side_for(self, stored: Sequence[int]) -> int:
         return self.image_size or (max if self.fit == "pad" else min)(stored[:2])
@@ -59,7 +64,13 @@ class Source:
 
     def surveyed(self) -> Survey:
         chunks = self.chunks(1)
-        return pixels.survey(chunks) if self.alike else Survey.join(map(Survey.of, chunks))
+        return survey(chunks) if self.alike else Survey.join(map(Survey.of, chunks))
+
+    def in_bands(self, how: Recipe) -> "Source":
+        def chunks(size: int) -> Iterator[np.ndarray]:
+            return (pixels.choose_bands(chunk, how) for chunk in self.chunks(size))
+
+        return dataclasses.replace(self, chunks=chunks)
 
     def converted(self, recipe: Recipe) -> Iterator[np.ndarray]:
         """All images, as uint8 batches."""
@@ -101,13 +112,28 @@ def decode(
         return read().without_pixels()
 
     def build(entry: Path) -> None:
-        source = read()
+        source = read().in_bands(request.reading)
         with naming(source.name):
-            size = request.side_for(source.shape)
-            recipe = pixels.recipe(source.surveyed(), size, request.fit, source.standard_size)
+            size, found = request.side_for(source.shape), source.surveyed()
+            recipe = pixels.recipe(found, request.reading, size, request.fit, source.standard_size)
+            files.write_json(entry / "notices.json", notices.on_training(recipe, {"": found}))
         write_entry(entry, source, recipe, source.converted(recipe))
 
-    return cache.cached(inputs, [request.image_size, request.fit, options], build, read_entry)
+    def read_aloud(entry: Path) -> Dataset:
+        dataset = read_entry(entry)
+        for notice in files.read_derived(entry / "notices.json") or ():
+            warn(f"{dataset.name}: {notice}")
+        return dataset
+
+    key: list[object] = [request.image_size, request.fit, options]
+    if request.rules > 2:
+        # Later rules read 8-bit arrays as the first did, and a benchmark's entry takes gigabytes.
+        older = cache.attempt(read_entry, cache.place(inputs, key))
+        alike = older and not (request.range or request.bands or "text" in older.table.kinds)
+        if older and alike and list(older.preprocessing["ranges"]) == ["8-bit"]:
+            return older
+        key += [request.reading, request.encoding]
+    return cache.cached(inputs, key, build, read_aloud)
 
 
 def read_entry(entry: Path) -> Dataset:

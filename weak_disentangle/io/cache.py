@@ -34,9 +34,8 @@ def cached(
     Files are told apart by path, size and times, so that reopening reads none of them. An entry
     replaces the `earlier` ones for the same options `within` one folder.
     """
-    paths = [os.path.abspath(path) for path in inputs]
-    slot = _digest([str(within or os.path.commonpath(paths)), options])
-    entry = folder() / f"{slot}-{_digest([paths, list(map(stamp, paths))])}"
+    entry = place(inputs, options, within)
+    slot = entry.name.partition("-")[0]
     if (found := attempt(read, entry)) is not None:
         return found
     try:
@@ -64,6 +63,13 @@ def cached(
             f"Cannot write to the cache {folder()}: {error.strerror}. "
             "Make room, or set WEAK_DISENTANGLE_CACHE to another folder."
         ) from None
+
+
+def place(inputs: Sequence[str | Path], options: object, within: Path | None = None) -> Path:
+    """Where the entry is, or will be."""
+    paths = [os.path.abspath(path) for path in inputs]
+    slot = _digest([str(within or os.path.commonpath(paths)), options])
+    return folder() / f"{slot}-{_digest([paths, list(map(stamp, paths))])}"
 
 
 def earlier(draft: Path) -> list[Path]:

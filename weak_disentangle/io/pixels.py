@@ -1,20 +1,28 @@
 """From pixels as stored to square uint8 images, by a recipe that a run records."""
 
-import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import Self, TypedDict
+from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 from PIL import Image
 
-from weak_disentangle.errors import UserError, warn
-from weak_disentangle.io.text import some
+from weak_disentangle.errors import UserError
+from weak_disentangle.io.rules import RULES
+from weak_disentangle.io.survey import (
+    USUAL_RANGES,
+    Spans,
+    Survey,
+    absent,
+    kind_of,
+    split_alpha,
+    survey,  # noqa: F401
+    tidy,
+)
 
 VERSION = 1
 FITS = ("crop", "pad", "stretch")
-_OVERSHOOT = 0.05  # Resampling leaves floats a little outside their range.
 _TALLEST = 8192  # Padding a taller image is slow, so it is done lying down.
-_DEPTHS = (8, 10, 12, 14, 16)
+_STRIP = 1 << 22  # Values that are scaled at one time.
 _LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601.
 
 
@@ -22,9 +30,12 @@ class Recipe(TypedDict, total=False):
     """How an image as stored becomes an input. A run records it, and `encode` repeats it."""
 
     version: int
+    rules: int  # By which files are decoded.
+    bands: list[int]  # The user's choice, counted from 1...
+    range: list[float]  # ...and of black and white.
     shape: list[int]  # [size, size, 1 or 3]
     fit: str
-    ranges: dict[str, list[int]]  # The values of black and white, by kind of pixel.
+    ranges: Spans  # The values of black and white, by kind of pixel.
     background: int  # What shows through transparency.
     standard_size: int | None  # Smaller images are made from the benchmark's usual ones.
 
@@ -63,103 +74,53 @@ def _numbers(given: str | Sequence[float] | None) -> list[float] | None:
     return values.ravel().tolist() if np.isfinite(values).all() else []
 
 
-def kind_of(dtype: np.dtype) -> str:
-    """Pixels of one kind share one scale throughout a data set."""
-    if dtype.kind == "f":
-        return "float"
-    return "8-bit" if dtype.itemsize == 1 else "16-bit"
+def reading(
+    bands: Sequence[int] | None = None, range: Sequence[float] | None = None, rules: int = RULES
+) -> Recipe:
+    """The part of a recipe that is known before any image is seen."""
+    how: Recipe = {"rules": rules}
+    if bands:
+        how["bands"] = list(bands)
+    if range:
+        how["range"] = tidy(range)
+    return how
 
 
-@dataclasses.dataclass
-class Survey:
-    """What must be known of a data set's images to choose its recipe."""
-
-    extremes: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # By kind.
-    fractions: bool = False  # Whether any float is not a whole number.
-    boolean: bool = False
-    colour: bool = False
-    transparent: bool = False
-    opacity: float = 0  # Summed over images whose transparency varies...
-    brightness: float = 0  # ...as is this, weighted by opacity.
-
-    @classmethod
-    def of(cls, images: np.ndarray) -> Self:
-        """From (n, H, W, C) pixels of any type, with 1 to 4 channels."""
-        colours, alpha = split_alpha(images)
-        kind, low, high = kind_of(images.dtype), float(colours.min()), float(colours.max())
-        if not np.isfinite([low, high]).all():
-            raise UserError("some pixels are NaN or infinite. Replace them with numbers.")
-        found = cls({kind: [low, high]}, kind == "float" and bool((colours % 1).any()))
-        found.boolean = images.dtype == bool
-        found.colour = bool((colours[..., 1:] != colours[..., :1]).any())
-        if alpha is not None:
-            found.transparent = images.dtype != np.uint8 or bool(alpha.min() < 255)
-            if alpha.min() < alpha.max():
-                weights = alpha[..., 0] / alpha.max()
-                found.opacity = float(weights.sum())
-                found.brightness = float((colours.min(axis=-1) * weights).sum())
-        return found
-
-    @classmethod
-    def join(cls, surveys: Iterable["Survey"]) -> Self:
-        whole = cls()
-        for part in surveys:
-            for kind, (low, high) in part.extremes.items():
-                before = whole.extremes.get(kind, [low, high])
-                whole.extremes[kind] = [min(low, before[0]), max(high, before[1])]
-            whole.fractions |= part.fractions
-            whole.boolean |= part.boolean
-            whole.colour |= part.colour
-            whole.transparent |= part.transparent
-            whole.opacity += part.opacity
-            whole.brightness += part.brightness
-        return whole
-
-    def ranges(self) -> dict[str, list[int]]:
-        """The values of black and white, for each kind of pixel."""
-        return {kind: self.range(kind) for kind in self.extremes}
-
-    def range(self, kind: str) -> list[int]:
-        low, high = self.extremes[kind]
-        slack = _OVERSHOOT if kind == "float" else 0
-        if high <= 1 + slack and low >= -slack and (high > 0 or kind == "float"):
-            return [0, 1]
-        if kind == "float" and high <= 1 + slack and low >= -1 - slack:
-            return [-1, 1]
-        if kind == "float" and self.fractions:
-            if low >= -255 * slack and 32 <= high <= 255 * (1 + slack):
-                return [0, 255]
-        elif low >= 0 and high < 2**16:
-            return [0, next(2**bits - 1 for bits in _DEPTHS if high < 2**bits)]
-        raise UserError(
-            f"the pixels run from {low:.4g} to {high:.4g}, so it is ambiguous which values are "
-            "black and white. Save them as uint8, or as floats from 0 to 1."
-        )
-
-    def background(self) -> int:
-        """What shows through transparency: white, unless the objects themselves are."""
-        white = max(top for _, top in self.ranges().values())
-        return 0 if self.brightness > 0.8 * white * self.opacity else 255
+def rules_of(how: Recipe) -> int:
+    """Recipes began to name their rules with the third edition."""
+    return how.get("rules", 2)
 
 
-def survey(chunks: Iterable[np.ndarray]) -> Survey:
-    """Surveys chunks of one type and shape, and stops once no more can be learned."""
-    found = Survey()
-    for chunk in chunks:
-        found = Survey.join([found, Survey.of(chunk)])
-        if chunk.dtype == np.uint8 and chunk.shape[-1] % 2 and found.extremes["8-bit"][1] > 1:
-            break
-    found.colour = chunk.shape[-1] > 2
-    return found
+def choose_bands(values: np.ndarray, how: Recipe) -> np.ndarray:
+    """(..., C) -> (..., 1 or 3) if the recipe names bands. Grey stands for any of R, G and B."""
+    bands, count = how.get("bands"), values.shape[-1]
+    if not bands or (count == 1 and max(bands) <= 3):
+        return values
+    if max(bands) > count:
+        raise UserError(f"bands asks for band {max(bands)}, of only {count}")
+    return values[..., [band - 1 for band in bands]]
 
 
-def recipe(found: Survey, size: int, fit: str, standard_size: int | None = None) -> Recipe:
+def scale(found: Survey, how: Recipe) -> Recipe:
+    """`how`, with the range and the background that suit these images."""
+    ranges = found.ranges(rules_of(how))
+    if "range" in how:  # It is meant for the deep images, if there are any.
+        ranges |= dict.fromkeys(sorted(set(ranges) - {"8-bit"}) or ranges, how["range"])
+    # White shows through transparency, unless the objects themselves are nearly white.
+    black, white = max(ranges.values(), key=lambda span: span[1], default=[0, 255])
+    nearly_white = 0.8 * white + 0.2 * max(black, 0)
+    background = 0 if found.brightness > nearly_white * found.opacity else 255
+    return {**(how if rules_of(how) > 2 else {}), "ranges": ranges, "background": background}
+
+
+def recipe(
+    found: Survey, how: Recipe, size: int, fit: str, standard_size: int | None = None
+) -> Recipe:
     return {
         "version": VERSION,
         "shape": [size, size, 3 if found.colour else 1],
         "fit": fit,
-        "ranges": found.ranges(),
-        "background": found.background(),
+        **scale(found, how),
         "standard_size": standard_size,
     }
 
@@ -172,35 +133,20 @@ def same_effect(first: Recipe, second: Recipe, image: Survey) -> bool:
 
 def adapt(recorded: Recipe, found: Survey) -> Recipe:
     """A recorded recipe, completed for a new image, which may be of a kind that it never met."""
-    if recorded.get("version", VERSION) > VERSION:
+    if recorded.get("version", VERSION) > VERSION or rules_of(recorded) > RULES:
         raise UserError("the run's preprocessing is from a newer weak-disentangle. Upgrade it.")
-    known = {"8-bit": [0, 255], **recorded.get("ranges", {})}
-    ranges = {kind: known.get(kind) or found.range(kind) for kind in found.extremes}
+    known: Spans = {"8-bit": [0, 255], **recorded.get("ranges", {})}
+    ranges = {
+        kind: known.get(kind) or recorded.get("range") or found.range(kind, rules_of(recorded))
+        for kind in found.extremes
+    }
     return {"fit": "crop", "background": 255, "standard_size": None, **recorded, "ranges": ranges}
 
 
-def check_scale(recorded: Recipe, images: Sequence[Survey]) -> None:
-    """Says so if new images seem not to be on the scale at which `adapt` reads them."""
-    together = Survey.join(images)
-    for kind, (low, high) in together.extremes.items():
-        alike = (image for image in images if kind in image.extremes)
-        scales = sorted({tuple(adapt(recorded, image)["ranges"][kind]) for image in alike})
-        black, white = scales[0]
-        slack = _OVERSHOOT * (white - black) if kind == "float" else 0
-        beyond = low < black - slack or high > white + slack
-        facts = f"{kind} pixels run from {low:.4g} to {high:.4g}"
-        trained = f"{facts}; in training, black and white were {black} and {white}."
-        if len(scales) > 1:
-            warn(
-                f"The {facts}, and training had none such. So each image is scaled by itself, and "
-                f"they differ: {some(scales)}. Save them as the training images were saved."
-            )
-        elif beyond and kind == "float":
-            raise UserError(f"the {trained} Scale the images as those were.")
-        elif beyond and kind != "8-bit":
-            warn(f"The {trained} Values beyond that are clipped.")
-        elif (0 < high <= 1 < white and not together.boolean) or black < 0 <= low:
-            warn(f"The {trained} That scale is used here too.")
+def spelled_out(how: Recipe) -> Recipe:
+    """Equal for recipes that make the same of every file, whichever defaults they leave unsaid."""
+    ranges: Spans = {"8-bit": [0, 255], **how.get("ranges", {})}
+    return {**adapt(how, Survey()), "ranges": ranges, "version": VERSION}
 
 
 def prepare(image: np.ndarray, recorded: Recipe) -> np.ndarray:
@@ -211,12 +157,7 @@ def prepare(image: np.ndarray, recorded: Recipe) -> np.ndarray:
 def convert(images: np.ndarray, how: Recipe) -> np.ndarray:
     """(n, H, W, C) pixels as stored -> (n, *how["shape"]) uint8."""
     size, _, channels = how["shape"]
-    colours, alpha = split_alpha(images)
-    black, white = (0, 1) if images.dtype == bool else how["ranges"][kind_of(images.dtype)]
-    result = _to_uint8(colours, black, white)
-    if alpha is not None:
-        opacity = _opacity(alpha, black, white)
-        result = np.rint(result * opacity + how["background"] * (1 - opacity)).astype(np.uint8)
+    result = flatten(images, how)
     if result.shape[-1] > channels:
         result = np.rint(result @ _LUMA).astype(np.uint8)
     side = (min if how["fit"] == "crop" else max)(result.shape[1:3])
@@ -224,6 +165,17 @@ def convert(images: np.ndarray, how: Recipe) -> np.ndarray:
     first_size = standard if size < standard < side else size
     result = resize(_square(result, how["fit"], first_size), size, size)
     return result if result.shape[-1] == channels else np.repeat(result, channels, axis=-1)
+
+
+def flatten(images: np.ndarray, how: Recipe) -> np.ndarray:
+    """(n, H, W, C) pixels as stored -> (n, H, W, 1 or 3) uint8, with no alpha."""
+    colours, alpha = split_alpha(images)
+    span: list[float] = [0, 1] if images.dtype == bool else how["ranges"][kind_of(images.dtype)]
+    result = _to_uint8(colours, *span)
+    if alpha is None:
+        return result
+    opacity = _opacity(alpha, *(span if span in USUAL_RANGES else [0, 1]))
+    return np.rint(result * opacity + how["background"] * (1 - opacity)).astype(np.uint8)
 
 
 def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -247,22 +199,28 @@ def resize(images: np.ndarray, height: int, width: int) -> np.ndarray:
     return images
 
 
-def split_alpha(images: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-    return (images, None) if images.shape[-1] % 2 else (images[..., :-1], images[..., -1:])
-
-
-def _to_uint8(values: np.ndarray, black: int, white: int) -> np.ndarray:
-    if values.dtype == np.uint8 and white == 255:
+def _to_uint8(values: np.ndarray, black: float, white: float) -> np.ndarray:
+    if values.dtype == np.uint8 and (black, white) == (0, 255):
         return values
-    if values.dtype == np.uint8:  # Masks of 0 and 1. An image with more is no mask.
+    if values.dtype == np.uint8 and (black, white) == (0, 1):  # An image with more is no mask.
         is_mask = values.max(axis=(1, 2, 3), keepdims=True) <= 1
         return values * np.where(is_mask, 255, 1).astype(np.uint8)
-    scaled = (values.astype(np.float32) - black) * np.float32(255 / (white - black))
-    return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+    # A narrow range far from zero needs more digits than float32 has.
+    precision = np.float32 if [black, white] in USUAL_RANGES else np.float64
+    result = np.empty(values.shape, np.uint8)
+    step = max(1, _STRIP // values[:, 0].size)
+    for top in range(0, values.shape[1], step):
+        strip = values[:, top : top + step]
+        if values.dtype.kind == "f" and (holes := absent(strip)) is not None:
+            strip = np.where(holes, -np.inf, strip)
+        scaled = (strip.astype(precision) - black) * precision(255 / (white - black))
+        result[:, top : top + step] = np.rint(scaled.clip(0, 255))
+    return result
 
 
-def _opacity(alpha: np.ndarray, black: int, white: int) -> np.ndarray:
+def _opacity(alpha: np.ndarray, black: float, white: float) -> np.ndarray:
     """Alpha in [0, 1]. It may use the whole of its type where the colours do not."""
+    alpha = np.nan_to_num(alpha) if alpha.dtype.kind == "f" else alpha
     opaque = np.maximum(alpha.max(axis=(1, 2), keepdims=True), np.float32(white))
     return ((alpha.astype(np.float32) - black) / (opaque - black)).clip(0, 1)
 
@@ -288,3 +246,10 @@ def _extend(images: np.ndarray, axis: int, length: int) -> np.ndarray:
     """Repeats both edges, until `axis` has that length."""
     places = np.arange(length) - (length - images.shape[axis]) // 2
     return images.take(places, axis, mode="clip")
+
+
+def check_scale(recorded: Recipe, images: Sequence[Survey]) -> None:
+    """The former name of `notices.on_new`."""
+    from weak_disentangle.io import notices
+
+    notices.on_new(recorded, {str(i): image for i, image in enumerate(images)})
