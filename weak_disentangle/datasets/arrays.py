@@ -14,6 +14,7 @@ from weak_disentangle.datasets.factors import UNKNOWN, FactorTable
 from weak_disentangle.datasets.source import Source
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io.arrayfile import ArrayFile, slabs
+from weak_disentangle.io.text import decode_cells
 from weak_disentangle.theory.supervision import MAX_FACTORS
 
 
@@ -22,9 +23,11 @@ def from_array(images: np.ndarray) -> Source:
     return _images("the array", images.shape, images.dtype, functools.partial(slabs, images))[0]
 
 
-def read_array_file(path: Path, *, with_factors: bool = True) -> Source:
+def read_array_file(
+    path: Path, *, with_factors: bool = True, encoding: str | None = None
+) -> Source:
     """A user's file or a publisher's: what it holds says which."""
-    file = ArrayFile(path)
+    file = ArrayFile(path, encoding)
     key = _image_key(file)
     read = functools.partial(file.slabs, key)
     source, axes = _images(path.name, file.shapes[key], file.dtypes[key], read)
@@ -103,7 +106,8 @@ def _table(file: ArrayFile, key: str, count: int, axes: tuple[int, ...]) -> Fact
             f"It needs a row per image and a column per factor, for up to {MAX_FACTORS} factors."
         )
     if names := values.dtype.names:  # A data frame's records name their own columns.
-        table = FactorTable.literal({name: values[name][:, 0] for name in names})
+        columns = {name: decode_cells(values[name][:, 0], file.encoding) for name in names}
+        table = FactorTable.literal(columns)
     else:
         table = FactorTable.literal(dict(zip(_names(file, values.shape[1]), values.T, strict=True)))
     if "unknown" in table.kinds:

@@ -132,7 +132,7 @@ def decode(
         alike = older and not (request.range or request.bands or "text" in older.table.kinds)
         if older and alike and list(older.preprocessing["ranges"]) == ["8-bit"]:
             return older
-        key += [request.reading, request.encoding]
+        key.append(request.reading)
     return cache.cached(inputs, key, build, read_aloud)
 
 

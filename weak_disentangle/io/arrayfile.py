@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.io.text import decode_cells
 
 if TYPE_CHECKING:
     import h5py
@@ -41,8 +42,8 @@ def reading(path: object, what: str, *also: type[Exception]) -> Iterator[None]:
 class ArrayFile:
     """Knows each array's shape and type without reading it. An .npy file holds "images"."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, encoding: str | None = None) -> None:
+        self.path, self.encoding = path, encoding
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.dtypes: dict[str, np.dtype] = {}
         with path.open("rb") as file:
@@ -62,20 +63,19 @@ class ArrayFile:
         """An array of text as a list, if it is here."""
         if key not in self.shapes:
             return None
-        names = np.ravel(self.read(key)).tolist()
-        return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in names]
+        return list(map(str, np.ravel(self.read(key)).tolist()))
 
     def read(self, key: str) -> np.ndarray:
         if math.prod(self.shapes[key]) * self.dtypes[key].itemsize > MAX_BYTES:
             raise UserError(f"{key!r} in {self.path} is over the limit of {MAX_BYTES >> 30} GiB.")
-        return self._read(key)
+        return decode_cells(self._read(key), self.encoding)
 
     def _read(self, key: str) -> np.ndarray:
         with self._reading():
             if self._format == "h5":
                 with _hdf5(self.path) as file:
                     data = file[key]
-                    return np.array(data.asstr()[()], str) if data.dtype == object else data[()]
+                    return np.array(data[()], bytes) if data.dtype == object else data[()]
             with self._member(key) as stream:
                 array = np.lib.format.read_array(stream, allow_pickle=False)
         if array.dtype == _BFLOAT16:  # The upper half of a float32.

@@ -74,14 +74,16 @@ def files_at(path: Path) -> list[Path]:
 
 
 def load_files(paths: Sequence[Path], request: Request) -> Dataset:
+    encoding = request.encoding if request.rules > 2 else "utf-8"  # Of labels stored as bytes.
+
     def read() -> Source:
         if paths[0].match(readers.NORB_FILES):
             return readers.read_smallnorb(readers.norb_files(paths[::3]))
         if paths[0].name.endswith((".mat", ".tar.gz", ".tgz")):
             return readers.read_cars3d(paths)
-        return arrays.read_array_file(paths[0])
+        return arrays.read_array_file(paths[0], encoding=encoding)
 
-    return decode(paths, read, request)
+    return decode(paths, read, request, [encoding] if encoding not in (None, "utf-8") else None)
 
 
 def _norb(split: str, *checksums: str) -> tuple[Remote, ...]:
