@@ -16,6 +16,12 @@ from weak_disentangle.io import notices, pixels, shell
 from weak_disentangle.io.text import ENCODING_HELP
 
 _SOURCE_FLAGS = ("data_dir", "labels", "factors", "skip_missing", "range", "bands", "encoding")
+_DESCRIBING = {
+    "table": "a CSV with a row for each image: `image`, and any other columns",
+    "specimen": "the column in which the images of one specimen have one value",
+    "ignore": "the columns that codes must not follow, as a,b",
+    "questions": "a CSV with a row for each factor: `factor`, `low` and `high`",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for each in (listing, info):
         each.add_argument("--json", action="store_true", help="print one JSON object")
     info.add_argument("--held_out", type=float, help="the fraction of images kept from training")
+    for name, text in _DESCRIBING.items():
+        info.add_argument(f"--{name}", help=text)
     preview.add_argument("--out", default="preview", help="the folder to write (%(default)s)")
     preview.add_argument("--image_size", type=int, default=64, help="in pixels (%(default)s)")
     preview.add_argument("--fit", choices=pixels.FITS, default="crop", help="how to make squares")
@@ -88,7 +96,7 @@ def _fetch(args: argparse.Namespace) -> None:
 
 
 def _info(args: argparse.Namespace) -> None:
-    options = {key: getattr(args, key) for key in (*_SOURCE_FLAGS, "held_out")}
+    options = {key: getattr(args, key) for key in (*_SOURCE_FLAGS, *_DESCRIBING, "held_out")}
     facts = overview.describe_dataset(args.data, **options)
     if args.json:
         print(files.to_json(facts))

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,10 @@ def load_dataset(
     range: str | Sequence[float] | None = None,
     bands: str | Sequence[int] | None = None,
     encoding: str | None = None,
+    table: str | None = None,
+    specimen: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    questions: str | None = None,
     rules: int = RULES,
 ) -> Dataset:
     """Loads a data set, downloading a benchmark if need be.
@@ -55,6 +60,10 @@ def load_dataset(
       range: the values of black and white, as in "0,4095". None: chosen from the images.
       bands: the one or three bands to use, counted from 1, as in "4,1,2". None: the colours.
       encoding: that of the CSV files, as in "cp1251", if it is not UTF-8.
+      table: a CSV with a row for each image: `image`, and any other columns.
+      specimen: the column in which the images of one specimen have one value.
+      ignore: the columns that codes must not follow, as in "camera,backdrop".
+      questions: a CSV with a row for each factor: `factor`, and its `low` and `high` ends.
       rules: the edition of the rules of reading, as a run records it.
 
     Returns:
@@ -74,7 +83,8 @@ def load_dataset(
         bands=pixels.parse_bands(bands),
         encoding=encoding or None,
     )
-    return _load(str(source), request, labels, factors, held_out)
+    described = {"table": table, "specimen": specimen, "ignore": ignore, "questions": questions}
+    return _load(str(source), request, labels, factors, held_out, **described)
 
 
 def peek(
@@ -89,6 +99,7 @@ def peek(
     bands: str | Sequence[int] | None = None,
     encoding: str | None = None,
     rules: int = RULES,
+    **described: Any,
 ) -> Dataset:
     """As `load_dataset`, but nothing is converted: the images are blank, in their stored shape."""
     request = Request(
@@ -100,7 +111,7 @@ def peek(
         bands=pixels.parse_bands(bands),
         encoding=encoding or None,
     )
-    return _load(str(source), request, labels, factors, held_out)
+    return _load(str(source), request, labels, factors, held_out, **described)
 
 
 def outline(
@@ -133,8 +144,14 @@ def optional(path: str | None) -> Path | None:
 
 
 def _load(
-    source: str, request: Request, labels: str | None, factors: str | None, held_out: float | None
+    source: str,
+    request: Request,
+    labels: str | None,
+    factors: str | None,
+    held_out: float | None,
+    **described: Any,
 ) -> Dataset:
+    """`described` is what the user says of the images and the factors, besides judging them."""
     if held_out is not None and not 0 <= held_out < 1:
         raise UserError(f"held_out is {held_out}. It is a fraction: at least 0, and less than 1.")
     if not 1 <= request.rules <= RULES:
@@ -147,6 +164,14 @@ def _load(
     is_table = source.lower().endswith(TABLES + _WORKBOOKS)
     if labels and not is_table:
         raise UserError(f"`labels` goes with a CSV of pairs, and {source} is not one.")
+    described = {name: value for name, value in described.items() if value}
+    described |= {
+        name: _existing_file(described[name], name)
+        for name in described.keys() & {"table", "questions"}
+    }
+    if described and not is_table and (catalog_name(source) or not local(source).is_dir()):
+        first = next(iter(described))
+        raise UserError(f"`{first}` goes with a CSV or a folder of images. {source} is neither.")
     chosen = [name.strip() for name in re.split("[,+]", factors or "") if name.strip()]
     if prepared := _find_tfds(source, request.data_dir):
         dataset = _interpreted(tfds.load(prepared, request, chosen), request)
@@ -154,10 +179,12 @@ def _load(
         raise UserError(f"`factors` names features of a TFDS data set, and {source} is not one.")
     elif name := catalog_name(source):
         dataset = CATALOG[name].load(request)
-    elif is_table:
+    elif is_table or described:
         from weak_disentangle.datasets.own import load_tables  # Arrow is slow to import.
 
-        dataset = load_tables(_existing(source), _existing(labels) if labels else None, request)
+        dataset = load_tables(
+            _existing(source), _existing(labels) if labels else None, request, **described
+        )
         held_out = split.default_fraction(dataset) if held_out is None else held_out
     else:
         dataset = _interpreted(_load_path(_existing(source), request), request)
@@ -238,6 +265,12 @@ def _existing(source: str) -> Path:
         f"There is no file or folder {source} (looked for {path}). "
         f"Give {_PATHS}, or one of: {', '.join(CATALOG)}."
     )
+
+
+def _existing_file(source: str, what: str) -> Path:
+    if not (path := local(str(source))).is_file():
+        raise UserError(f"There is no file {source}, which was given as `{what}`.")
+    return path
 
 
 def _load_path(path: Path, request: Request) -> Dataset:

@@ -98,12 +98,16 @@ def describe_dataset(
     range: str | Sequence[float] | None = None,
     bands: str | Sequence[int] | None = None,
     encoding: str | None = None,
+    table: str | None = None,
+    specimen: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    questions: str | None = None,
 ) -> Description:
     """Checks every row and image of a data set, and says what it holds. Downloads nothing.
 
     Args:
-      source, data_dir, labels, factors, held_out, skip_missing, range, bands, encoding: as for
-        `load_dataset`.
+      source, data_dir, labels, factors, held_out, skip_missing, range, bands, encoding, table, specimen,
+        ignore, questions: as for `load_dataset`.
 
     Returns:
       What `data info --json` prints. A benchmark that is not here has its published figures.
@@ -126,6 +130,10 @@ def describe_dataset(
         range=range,
         bands=bands,
         encoding=encoding,
+        table=table,
+        specimen=specimen,
+        ignore=ignore,
+        questions=questions,
     )
     recipe = dataset.preprocessing
     if str(source).lower().endswith(arrayfile.SUFFIXES):  # Peeking reads none of their pixels.
