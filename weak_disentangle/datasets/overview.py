@@ -106,8 +106,8 @@ def describe_dataset(
     """Checks every row and image of a data set, and says what it holds. Downloads nothing.
 
     Args:
-      source, data_dir, labels, factors, held_out, skip_missing, range, bands, encoding, table, specimen,
-        ignore, questions: as for `load_dataset`.
+      source, data_dir, labels, factors, held_out, skip_missing, range, bands, encoding, table,
+        specimen, ignore, questions: as for `load_dataset`.
 
     Returns:
       What `data info --json` prints. A benchmark that is not here has its published figures.

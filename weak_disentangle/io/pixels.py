@@ -143,6 +143,14 @@ def adapt(recorded: Recipe, found: Survey) -> Recipe:
     return {"fit": "crop", "background": 255, "standard_size": None, **recorded, "ranges": ranges}
 
 
+def is_prepared(images: np.ndarray, recorded: Recipe) -> bool:
+    """Whether (n, H, W, C) is as a model takes it. Floats with a range of their own never are."""
+    if images.dtype.kind != "f" or list(images.shape[1:]) != list(recorded["shape"]):
+        return False
+    usual = recorded.get("ranges", {}).get("float", [0, 1]) in USUAL_RANGES
+    return bool(usual and images.min(initial=0) >= 0 and images.max(initial=0) <= 1)
+
+
 def spelled_out(how: Recipe) -> Recipe:
     """Equal for recipes that make the same of every file, whichever defaults they leave unsaid."""
     ranges: Spans = {"8-bit": [0, 255], **how.get("ranges", {})}
