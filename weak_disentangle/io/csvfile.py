@@ -9,23 +9,22 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weak_disentangle.errors import UserError, unknown, warn
-from weak_disentangle.io import csvlayout
+from weak_disentangle.io import csvlayout, csvnumbers
 from weak_disentangle.io.csvlayout import CsvLayout
+from weak_disentangle.io.csvnumbers import MISSING, matches
 from weak_disentangle.io.text import counted, fold, some, tidy
 
 MAX_BYTES = 2 << 30
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "-")  # In any letter case.
 Problem = tuple[int, str]  # A line number, and what is wrong there.
 _SHOWN = 20
 _INERT = r"^'('*[-=+@\t\r])"  # How a cell such as -5.png is kept from being a formula.
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_GROUPED = r"^[-+]?[1-9]\d{0,2}(%s\d{3})+(%s\d*)?$"  # % (thousands mark, decimal mark)
 
 
 def refuse(path: object, problems: Collection[Problem]) -> None:
@@ -55,6 +54,9 @@ class Table:
     columns: tuple[pa.Array, ...]
     problems: tuple[Problem, ...] = ()  # The rows that a lenient reading left out.
     guessed: str | None = None  # The encoding, if it is a guess. Such a file is never rewritten.
+    short: tuple[tuple[int, int], ...] = ()  # The line and the length of each row that was padded.
+    left_out: tuple[Problem, ...] = ()  # Lines with text that were taken for no row, and why.
+    whole: "Table | None" = None  # The table as read, if this one was made from it.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -78,9 +80,31 @@ class Table:
 
     def numeric_share(self, column: int | str) -> float:
         """The fraction of the filled cells that look like numbers; 1 if none is filled."""
-        cells = _blank_missing(self.columns[self._index(column)]).drop_null()
-        looks = pc.match_substring_regex(cells, r"^[-+−]?[.,]?\d[\d.,\pZ'’]*([eE][-+]?\d+)?$")
-        return pc.sum(looks).as_py() / len(cells) if len(cells) else 1.0
+        return csvnumbers.numeric_share(self.columns[self._index(column)])
+
+    def matches(self, column: int | str, pattern: str) -> np.ndarray:
+        """(n,) whether a regular expression is found in each cell."""
+        return matches(self.columns[self._index(column)], pattern)
+
+    def take(self, rows: np.ndarray, columns: Sequence[int] | None = None) -> "Table":
+        """The rows that indices or a mask choose, of all columns by default."""
+        rows = np.arange(len(self))[rows]
+        kept = range(len(self.header)) if columns is None else columns
+        return self._derived(
+            header=tuple(self.header[i] for i in kept),
+            columns=tuple(self.columns[i].take(rows) for i in kept),
+            lines=self.lines[rows],
+        )
+
+    def with_column(self, name: str, cells: Sequence[str], at: int | None = None) -> "Table":
+        """With one more column at the end, or in place of the column `at`."""
+        header, columns = list(self.header), list(self.columns)
+        place = slice(len(header), None) if at is None else slice(at, at + 1)
+        header[place], columns[place] = [name], [pa.array(cells, pa.large_string())]
+        return self._derived(header=tuple(header), columns=tuple(columns))
+
+    def _derived(self, **changes: Any) -> "Table":
+        return dataclasses.replace(self, whole=self.whole or self, **changes)
 
     def numbers(
         self, columns: Sequence[int | str] | None = None, *, allow_empty: bool = False
@@ -96,7 +120,9 @@ class Table:
         chosen = range(len(self.header)) if columns is None else list(map(self._index, columns))
         values, problems = np.empty((len(self), len(chosen))), []
         for k, i in enumerate(chosen):
-            values[:, k], faults = self._parse(i, allow_empty)
+            values[:, k], faults = csvnumbers.parse(
+                self.columns[i], lambda: self._marks, allow_empty
+            )
             for wrong, why in faults:
                 rows = np.flatnonzero(wrong)
                 cells = self.columns[i].take(rows).to_pylist() if len(rows) else []
@@ -118,6 +144,13 @@ class Table:
                 refuse(self.path, faults)
             else:
                 problems += faults
+            for code, count in csvnumbers.missing_codes(values[:, 0]).items():
+                warn(
+                    f"{self.path}: {self.header[self._index(column)]!r} is {code} in "
+                    f"{counted(count, 'cell')}, far from its other values, and is read as that "
+                    "number. If it stands for no value, empty those cells, or convert the file "
+                    f"with `data import --unknown={code}`."
+                )
             return values[:, 0]
         cells, index = self.categories(column)
         words = [fold(unicodedata.normalize("NFKC", tidy(cell))).rstrip(".") for cell in cells]
@@ -137,42 +170,7 @@ class Table:
 
     @functools.cached_property
     def _marks(self) -> set[str]:
-        return _decimal_marks(self.columns)
-
-    def _may_be_grouped(self, i: int, values: np.ndarray) -> bool:
-        """Whether every point in column i could be a thousands mark. Most fail the first test."""
-        if np.abs(values.round(3) - values).max() > 1e-9:
-            return False
-        points = self.columns[i].filter(pc.match_substring(self.columns[i], "."))
-        return len(points) > 0 and bool(_matches(points, _grouped(",")).all())
-
-    def _parse(self, i: int, allow_empty: bool) -> tuple[np.ndarray, list[tuple[np.ndarray, str]]]:
-        """Column i as floats, with masks of the wrong cells and why they are."""
-        try:
-            values = self.columns[i].cast(pa.float64()).to_numpy(zero_copy_only=False)
-            if np.isfinite(values).all() and not self._may_be_grouped(i, values):
-                return values, []
-        except pa.ArrowInvalid:
-            pass
-        cells = pc.replace_substring(_blank_missing(self.columns[i]), "−", "-")
-        cells = pc.replace_substring_regex(cells, r"(\d)[\pZ'’](\d{3})", r"\1\2")
-        unsure = np.zeros(len(self), bool)
-        doubtful = _matches(cells, ",")
-        if not doubtful.any() and not _decimal_marks([cells]) and "," in self._marks:
-            doubtful = _matches(cells, r"\.")  # 2.000, in a file with decimal commas.
-        if doubtful.any():
-            marks = _decimal_marks([cells]) or set(self._marks)
-            if len(marks) == 1:
-                cells = _with_decimal_points(cells, marks.pop())
-            else:
-                unsure = doubtful
-        sound = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
-        values = sound.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        excused = unsure | (cells.is_null().to_numpy(zero_copy_only=False) & allow_empty)
-        return values, [
-            (unsure, "is ambiguous: write numbers with a decimal point and no commas"),
-            (~np.isfinite(values) & ~excused, "is not a finite number"),
-        ]
+        return csvnumbers.decimal_marks((self.whole or self).columns)
 
 
 def read_table(
@@ -183,6 +181,7 @@ def read_table(
     lenient: bool = False,
     allow_empty: bool = False,
     open_quotes: bool = False,
+    quotes: bool | None = True,
 ) -> Table:
     """Reads a CSV file, leaving out titles, blank rows, comments and a pandas index.
 
@@ -193,6 +192,7 @@ def read_table(
       lenient: pad short rows, and put long ones in `Table.problems`, in place of refusing both.
       allow_empty: accept a header with no rows.
       open_quotes: let a quote that never closes swallow the rest of the file.
+      quotes: whether quotes enclose cells, or are mere text. None: as the file's tabs show.
     """
     file = Path(path).expanduser()
     if not file.is_file():
@@ -200,15 +200,17 @@ def read_table(
     if file.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a CSV file.")
     text, guessed = csvlayout.read_lines(file, encoding)
-    layout = csvlayout.find_layout(file, text, expect)
-    if not open_quotes:
-        refuse(path, csvlayout.open_quotes(path, text, layout))
-    lines: list[int] = []
-    problems: list[Problem] = []
-    cells = _cells(_rows(text, layout, lenient, lines, problems))
+    quotes = not csvlayout.has_bare_quotes(text) if quotes is None else quotes
+    layout = csvlayout.find_layout(file, text, expect, quotes)
+    found = _Found([], [], [], [])
+    if quotes and not open_quotes:
+        found.left_out.extend(csvlayout.joined_lines(path, text, layout))
+    cells = _cells(_rows(text, layout, lenient, found))
     del text
+    lines, problems = found.lines, found.problems
     if len(lines) > 10 and _ends_in_total(cells, layout.width):
-        warn(f"{path}: line {lines.pop()} is taken for a total, and left out.")
+        warn(f"{path}: line {lines[-1]} is taken for a total, and left out.")
+        found.left_out.append((lines.pop(), "the line is a total"))
         cells = cells[: -layout.width]
     if not lenient or not lines:
         refuse(path, problems)
@@ -225,23 +227,44 @@ def read_table(
     header, columns = tuple(name for name, _ in named), tuple(cells for _, cells in named)
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UserError(f"{path} has two columns named {twice[0]!r}. Rename or remove one.")
-    numbers = np.array(lines, np.int32)
-    return Table(str(path), layout, header, numbers, columns, tuple(problems), guessed)
+    numbers, short, left_out = np.array(lines, np.int32), tuple(found.short), tuple(found.left_out)
+    return Table(
+        str(path), layout, header, numbers, columns, tuple(problems), guessed, short, left_out
+    )
+
+
+class _Found(NamedTuple):
+    """What `_rows` notes as it goes, for the fields of `Table` that have these names."""
+
+    lines: list[int]
+    problems: list[Problem]
+    short: list[tuple[int, int]]
+    left_out: list[Problem]
 
 
 def _rows(
-    text: Sequence[str], layout: CsvLayout, lenient: bool, lines: list[int], problems: list[Problem]
+    text: Sequence[str], layout: CsvLayout, lenient: bool, found: _Found
 ) -> Iterator[list[str]]:
-    """The rows of data, each as wide as the table. Fills `lines` and `problems` as it goes."""
-    width = layout.width
-    for before, _, row in csvlayout.parse(text[layout.skip :], layout.separator, layout.skip):
+    """The rows of data, each as wide as the table."""
+    width, body = layout.width, text[layout.skip :]
+    for before, _, row in csvlayout.parse(body, layout.separator, layout.skip, True, layout.quotes):
+        if csvlayout.is_remark(row):
+            if any(map(str.strip, row)):
+                found.left_out.append((before + 1, "the line is a comment"))
+            continue
         if len(row) != width:
             if "".join(row[width:]).strip() or (len(row) < width and not lenient):
-                problems.append((before + 1, f"{len(row)} cells, where the table has {width}"))
+                found.problems.append(
+                    (before + 1, f"{len(row)} cells, where the table has {width}")
+                )
                 continue
+            if len(row) < width:
+                found.short.append((before + 1, len(row)))
             row = (row + [""] * width)[:width]
-        if row != layout.header:  # Files joined end to end repeat it.
-            lines.append(before + 1)
+        if row == layout.header:  # Files joined end to end repeat it.
+            found.left_out.append((before + 1, "the line repeats the header"))
+        else:
+            found.lines.append(before + 1)
             yield row
 
 
@@ -268,33 +291,4 @@ def _is_padding(name: str, cells: pa.Array, position: int) -> bool:
     if name and not name.startswith("Unnamed: "):
         return False
     first = position == 0 or bool(name)
-    return bool(_matches(cells, r"^\d*$" if first else "^$").all())
-
-
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _blank_missing(cells: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
-
-
-def _grouped(decimal: str) -> str:
-    return _GROUPED % ((",", r"\.") if decimal == "." else (r"\.", ","))
-
-
-def _decimal_marks(columns: Iterable[pa.Array]) -> set[str]:
-    """The marks that some cell can only be using as its decimal one. 1,234 proves nothing."""
-    marks = set()
-    for cells in columns:
-        for mark, other in (".,", ",."):
-            uses = _matches(cells, rf"^[-+]?[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?$")
-            if (uses & ~_matches(cells, _grouped(other))).any():
-                marks.add(mark)
-    return marks
-
-
-def _with_decimal_points(cells: pa.Array, mark: str) -> pa.Array:
-    bare = pc.replace_substring(cells, "," if mark == "." else ".", "")
-    cells = pc.if_else(pc.match_substring_regex(cells, _grouped(mark)), bare, cells)
-    return pc.replace_substring(cells, mark, ".")
+    return bool(matches(cells, r"^\d*$" if first else "^$").all())

@@ -1,4 +1,4 @@
-"""Works out how a CSV file was saved: its encoding, its separator and where its header is."""
+"""Works out how a CSV file was saved: its separator, its quotes and where its header is."""
 
 import csv
 import itertools
@@ -17,6 +17,7 @@ NAME_ENCODING = (
     "Save it as 'CSV UTF-8', or name its encoding, as in --encoding=cp1252 for Western Windows or "
     "--encoding=cp1251 for Cyrillic (--config.encoding for `train`)."
 )
+_NO_QUOTES = "If this file's quotes are mere text, convert it with `data import --no_quotes`."
 _SAMPLE = 200  # Lines that decide the layout.
 _NUMBER = re.compile(r"[-+−]?([\d.,]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 csv.field_size_limit(2**31 - 1)  # With the wrong separator, a row of 10,000 codes is one cell.
@@ -27,6 +28,8 @@ class CsvLayout(NamedTuple):
     skip: int  # Lines before the first row of data.
     header: list[str] | None
     width: int
+    quotes: bool  # Whether quotes enclose cells.
+    titles: list[list[str]]  # The rows above the table.
 
 
 def read_lines(path: Path, encoding: str | None = None) -> tuple[list[str], str | None]:
@@ -43,23 +46,28 @@ def read_lines(path: Path, encoding: str | None = None) -> tuple[list[str], str 
 
 
 def parse(
-    lines: Iterable[str], separator: str, start: int = 0, remarks: bool = False
+    lines: Iterable[str], separator: str, start: int = 0, remarks: bool = False, quotes: bool = True
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each row that says something, after the numbers of the lines before it and through it."""
-    reader, before = csv.reader(lines, delimiter=separator, skipinitialspace=True), start
+    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    before = start
     for row in reader:
-        if remarks or (row and row[0].strip()[:1] not in ("", "#")) or not _is_remark(row):
+        if remarks or not is_remark(row):
             yield before, start + reader.line_num, row
         before = start + reader.line_num
 
 
-def find_layout(path: Path, lines: Sequence[str], expect: Collection[str]) -> CsvLayout:
+def find_layout(
+    path: Path, lines: Sequence[str], expect: Collection[str], quotes: bool
+) -> CsvLayout:
     lines = list(lines[:_SAMPLE])
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0].strip("\r\n"), re.I) if lines else None
     if declared:
         lines[0] = "\n"
-    separator = declared[1] if declared else _separator(lines)
-    rows = [(before, through, _trimmed(row)) for before, through, row in parse(lines, separator)]
+    separator = declared[1] if declared else _separator(lines, quotes)
+    parsed = parse(lines, separator, quotes=quotes)
+    rows = [(before, through, _trimmed(row)) for before, through, row in parsed]
     if not rows:
         raise UserError(f"{path} is empty.")
     top = _first_row([row for _, _, row in rows], expect)
@@ -79,30 +87,49 @@ def find_layout(path: Path, lines: Sequence[str], expect: Collection[str]) -> Cs
             f"{path}, line {after}: {','.join(first)!r} could be one number or two. "
             "Use decimal points, or give both columns a name."
         )
-    if any(len(row) > 1 for _, _, row in rows[:top]):
+    titles = [row for _, _, row in rows[:top]]
+    if any(len(row) > 1 for row in titles):
         warn(f"{path}: all before line {rows[top][0] + 1} is taken for a title, and left out.")
-    return CsvLayout(separator, before, header, len(header or first))
+    return CsvLayout(separator, before, header, len(header or first), quotes, titles)
 
 
-def open_quotes(path: object, lines: Sequence[str], layout: CsvLayout) -> list[tuple[int, str]]:
+def has_bare_quotes(lines: Sequence[str]) -> bool:
+    """Whether tabs divide every line alike, although some cell opens a quote and leaves it open."""
+    tabs = {line.count("\t") for line in lines if line.strip()}
+    opens = re.compile(r'(^|\t) *"([^"\t]|"")*+(\t|$)').search
+    return len(tabs) == 1 and tabs != {0} and any(map(opens, lines))
+
+
+def joined_lines(path: object, lines: Sequence[str], layout: CsvLayout) -> list[tuple[int, str]]:
     """A cell may span lines. But a stray quote makes one cell of all the rows up to the next."""
     if not any('"' in line for line in lines):
         return []
     lines = [*lines, "\n"]  # So that an open quote on the last line spans lines, as any other does.
+    joined = []
     for before, through, _ in parse(lines, layout.separator, remarks=True):
         if len(span := lines[before:through]) == 1:
             continue
         try:
             next(csv.reader(span, delimiter=layout.separator, skipinitialspace=True, strict=True))
         except csv.Error:
-            return [(before + 1, "a quote opens here and is never closed. Close or remove it")]
+            raise UserError(
+                f"{path}, line {before + 1}: a quote opens here and is never closed. Close or "
+                f"remove it. {_NO_QUOTES}"
+            ) from None
         if all(line.count(layout.separator) >= max(1, layout.width - 1) for line in span):
-            warn(f"{path}: quotes make one row of lines {before + 1} to {through}. Is one stray?")
-    return []
+            warn(
+                f"{path}: quotes make one row of lines {before + 1} to {through}. Is one stray? "
+                + _NO_QUOTES
+            )
+            why = "quotes make the line part of a cell above"
+            joined += [(line, why) for line in range(before + 2, through + 1)]
+    return joined
 
 
-def _is_remark(row: list[str]) -> bool:
+def is_remark(row: list[str]) -> bool:
     """Whether a row is blank, or a comment on a line of its own."""
+    if row and row[0].strip()[:1] not in ("", "#"):  # As nearly every row shows at once.
+        return False
     filled = [cell for cell in row if cell.strip()]
     return not filled or (len(filled) == 1 and row[0].startswith("#"))
 
@@ -116,11 +143,11 @@ def _trimmed(row: list[str]) -> list[str]:
     return list(itertools.dropwhile(lambda cell: not cell, cells))[::-1]
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], quotes: bool) -> str:
     """The one that splits most lines alike. Commas lose ties, since they may be decimal."""
 
     def agreement(separator: str) -> float:
-        widths = [len(row) for _, _, row in parse(lines, separator)]
+        widths = [len(row) for _, _, row in parse(lines, separator, quotes=quotes)]
         split = Counter(width for width in widths if width > 1)
         if 2 * split.total() < len(widths) or not split:
             return 0

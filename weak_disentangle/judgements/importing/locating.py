@@ -1,23 +1,29 @@
 """Finds the local image that a cell means: a path, an id, a URL, or an annotation tool's link."""
 
 import collections
+import functools
+import os
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib import parse
+
+import numpy as np
 
 from weak_disentangle.errors import UserError
 from weak_disentangle.io.imagefiles import is_image, list_images
 from weak_disentangle.io.text import fold, name_within, some
 from weak_disentangle.judgements.importing.matching import PathIndex, ends_with, parts
 
-# What Label Studio puts before an uploaded file's name, and pandas after an id such as 17.0.
-_DECORATION = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)|(?<=\d)\.0$")
+# Label Studio puts an id before an uploaded file's name. Its early versions put one after.
+_UPLOAD = re.compile(r"(?:.*/)?[0-9a-f]{8}-(.+)|(?:.*/)?upload/(?:\d+/)?([^/]+)_[^\W_]{7}(\.\w+)")
 
 
 class Absent(NamedTuple):
     why: str
+    is_ambiguous: bool = False
 
 
 class ImageFolder:
@@ -30,10 +36,21 @@ class ImageFolder:
         self.names = [name_within(folder, path) for path in list_images(folder)]
         self._index = PathIndex(self.names)
         self._subfolders = {fold(part) for name in self.names for part in parts(name)[:-1]}
+        self._own_name = fold(Path(os.path.abspath(folder)).name)
+        self.renamed: dict[str, str] = {}  # By cell, the images found under an upload's name.
 
-    def locate(self, cells: Iterable[str]) -> dict[str, str | Absent]:
-        """Each cell's image, as its path within the folder."""
+    def locate(self, cells: Iterable[str], by_folder: bool = False) -> dict[str, str | Absent]:
+        """Each cell's image, as its path within the folder.
+
+        `by_folder` says that the cells' folders tell images apart, and so must be matched.
+        """
         found = {cell: self.find(cell) for cell in dict.fromkeys(cells)}
+        places = {cell: parts(fold(cell))[-2:-1] for cell in found}
+        if by_folder and any(self._is_here(*place) for place in places.values() if place):
+            for cell, name in found.items():
+                if isinstance(name, str):
+                    own = {self._own_name, *parts(fold(name))[:-1]}
+                    found[cell] = name if own.issuperset(places[cell]) else self._absent(cell)
         claims = collections.defaultdict(list)
         for cell, name in found.items():
             if isinstance(name, str):
@@ -44,14 +61,72 @@ class ImageFolder:
 
     def find(self, cell: str) -> str | Absent:
         path = _path_in(cell)
-        for spelling in dict.fromkeys([path, cell, parse.unquote(path), _DECORATION.sub("", path)]):
+        for spelling in dict.fromkeys([path, cell, parse.unquote(path), _without_point(path)]):
             nearest = (self.names[i] for i in self._index.nearest(spelling))
-            matches = [name for name in nearest if not self._is_elsewhere(spelling, name)]
-            if len(matches) > 1:
-                return Absent(f"{cell} could be any of {some(matches)}")
-            if matches:
-                return matches[0]
+            if matches := [name for name in nearest if not self._is_elsewhere(spelling, name)]:
+                return _only(cell, matches)
+        upload = _UPLOAD.fullmatch(name := parse.unquote(path).replace("\\", "/"))
+        name = "".join(filter(None, upload.groups())) if upload else name
+        uploads = self._by_upload_name.get(_as_uploaded(fold(name.rpartition("/")[2])), {})
+        if not (matches := [each for each in uploads if not self._is_elsewhere(name, each)]):
+            return self._absent(cell)
+        if len(matches) == 1:
+            self.renamed[cell] = matches[0]
+        return _only(cell, matches)
+
+    def could_be_image(self, cell: str) -> bool:
+        """Whether a cell names an image file, here or not, or is the id of one that is here."""
+        return is_image(_path_in(cell)) or self._has(cell)
+
+    def has_file(self, cell: str) -> bool:
+        return is_image(_path_in(cell)) and self._has(cell)
+
+    def _has(self, cell: str) -> bool:
+        found = self.find(cell)
+        return isinstance(found, str) or found.is_ambiguous
+
+    def is_chosen_by(
+        self, column: tuple[list[str], np.ndarray], images: Sequence[list[str]], is_named: bool
+    ) -> bool:
+        """Whether a column holds the folder of each row's images, by its cells or `is_named` so.
+
+        It is enough that it settles which of several files is meant. Otherwise it may be a label
+        that happens to name a folder, and it must agree with where the images are.
+        """
+        values, index = column
+        ends = [parts(fold(value))[-1:] for value in values]
+        is_here = [bool(end) and self._is_here(*end) for end in ends]
+        if not is_named and not any(is_here):
+            return False
+        uses = {
+            (k, cell) for cells in images for k, cell in zip(index.tolist(), cells, strict=True)
+        }
+        agrees = True
+        for k, cell in sorted(uses, key=lambda use: use[1])[:2000]:
+            if is_here[k] and cell:
+                alone, inside = self.find(cell), self.find(f"{values[k]}/{cell}")
+                if isinstance(alone, Absent) and alone.is_ambiguous and isinstance(inside, str):
+                    return True
+                agrees &= isinstance(inside, str) or isinstance(alone, Absent)
+        recurs = len(uses) > len({cell for _, cell in uses}) and not all(is_here)
+        is_one_of_several = len(values) > 1 and [self._own_name] in ends
+        return agrees and ((is_named and any(is_here)) or recurs or is_one_of_several)
+
+    def _is_here(self, folder: str) -> bool:
+        return folder == self._own_name or folder in self._subfolders
+
+    def _absent(self, cell: str) -> Absent:
         return Absent(f"there is no image {cell} in {self.folder}" if cell else "an image is blank")
+
+    @functools.cached_property
+    def _by_upload_name(self) -> dict[str, dict[str, None]]:
+        """The images by the names that they may get when uploaded. macOS sends accents apart."""
+        found: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        for name in self.names:
+            for form in ("NFC", "NFD"):
+                file = unicodedata.normalize(form, fold(parts(name)[-1]))
+                found[_as_uploaded(file)][name] = None
+        return found
 
     def _is_elsewhere(self, path: str, name: str) -> bool:
         """cats/1.jpg is not dogs/1.jpg, if there is a folder of cats here too."""
@@ -74,6 +149,22 @@ class ImageFolder:
             for cell, path in paths.items()
             if not ends_with(path, sure) and not ends_with(whole, path)
         }
+
+
+def _only(cell: str, matches: list[str]) -> str | Absent:
+    return (
+        matches[0] if len(matches) == 1 else Absent(f"{cell} could be any of {some(matches)}", True)
+    )
+
+
+def _as_uploaded(name: str) -> str:
+    """Web applications make IMG_1_2.jpg of IMG 1 (2).jpg."""
+    return "".join(re.findall(r"[\w.-]", name.replace(" ", "_")))
+
+
+def _without_point(path: str) -> str:
+    """pandas writes the id 17 as 17.0."""
+    return re.sub(r"(?<=\d)\.0$", "", path)
 
 
 def _path_in(cell: str) -> str:

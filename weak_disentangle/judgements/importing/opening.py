@@ -10,33 +10,61 @@ from pathlib import Path
 
 from weak_disentangle.errors import UserError, unknown, warn
 from weak_disentangle.io.arrayfile import reading
-from weak_disentangle.io.csvfile import Table, read_table
-from weak_disentangle.io.text import some
+from weak_disentangle.io.csvfile import Table, read_table, refuse
+from weak_disentangle.io.text import counted, some
+from weak_disentangle.judgements.importing.ledger import Ledger
 
 MAX_WORKBOOK_BYTES = 1 << 30  # Unpacked.
 # Names that mark the header among title rows. "left" and "a" cannot: they are answers too.
 _HEADINGS = ("winner", "loser", "relation", "choice", "factor", "left_id", "filename", "image_id")
 
 
-def open_table(path: Path, sheet: str | None = None) -> Table:
-    """The table, whose columns are called 1, 2, ... if it has no header."""
+def open_table(path: Path, sheet: str | None, encoding: str | None, no_quotes: bool) -> Ledger:
+    """The table, whose columns are called 1, 2, ... if it has no header, and how it was read."""
     if path.suffix.lower() in (".xlsx", ".xlsm") and path.is_file():
         table = _read_workbook(path, sheet)
     elif sheet:
         raise UserError(f"--sheet chooses a sheet of an .xlsx workbook, and {path} is not one.")
+    elif path.suffix.lower() in (".json", ".jsonl", ".xls", ".ods", ".numbers", ".sav"):
+        raise UserError(f"{path} is neither a text table nor an .xlsx workbook. Export it as CSV.")
     else:
-        table = read_table(path, expect=_HEADINGS)
-        _check_count(path, table)
-    numbered = tuple(str(i + 1) for i in range(len(table.header)))
-    return table if table.has_header else dataclasses.replace(table, header=numbered)
+        quotes = False if no_quotes else None
+        table = read_table(path, encoding=encoding, expect=_HEADINGS, lenient=True, quotes=quotes)
+    if not table.has_header:
+        numbered = tuple(str(i + 1) for i in range(len(table.header)))
+        table = dataclasses.replace(table, header=numbered)
+    ledger = Ledger(table)
+    for line, why in table.left_out:
+        ledger.dropped[why].append(line)
+    _check_widths(ledger)
+    _check_titles(ledger)
+    if table.guessed:
+        ledger.notes.append(f"The encoding is guessed to be {table.guessed}.")
+    if not table.layout.quotes:
+        ledger.notes.append("Quotes are read as text, so that each line is one row.")
+    return ledger
 
 
-def _check_count(path: Path, table: Table) -> None:
+def _check_widths(ledger: Ledger) -> None:
+    """A header may end in columns that no row reaches. One short row has lost a cell somewhere."""
+    table = ledger.table
+    width, lengths = table.layout.width, {length for _, length in table.short}
+    is_uniform = len(table.short) >= len(table) > 1 and len(lengths) == 1 and min(lengths) > 1
+    if is_uniform:
+        unreached = some(map(repr, (table.layout.header or [])[min(lengths) :]))
+        ledger.notes.append(f"Taken to be empty, since every row ends before them: {unreached}.")
+    short = [(line, f"{length} cells, where the table has {width}") for line, length in table.short]
+    refuse(table.path, [*table.problems, *([] if is_uniform else short)])
+
+
+def _check_titles(ledger: Ledger) -> None:
     """An attribute list such as CelebA's opens with its number of rows."""
-    with path.open("rb") as file:
-        first = file.readline(20).strip()
-    if table.header[0] == "" and first.isdigit() and int(first) != len(table):
-        warn(f"{path} says that it has {int(first):,} rows, and has {len(table):,}.")
+    table, titles = ledger.table, ledger.table.layout.titles
+    if titles:
+        ledger.notes.append(f"Taken for a title: {counted(len(titles), 'line')} above the table.")
+    first = "".join(titles[0]) if titles and table.header[0] == "" else ""
+    if first.isdecimal() and int(first[:20]) != len(table):
+        warn(f"{table.path} says that it has {int(first[:20]):,} rows, and has {len(table):,}.")
 
 
 def _read_workbook(path: Path, sheet: str | None) -> Table:
