@@ -15,10 +15,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from weak_disentangle.cli.main import main
+from weak_disentangle.comparison import verdicts
 from weak_disentangle.comparison.estimates import differ, estimate
+from weak_disentangle.engine import cost
 from weak_disentangle.errors import UserError
+from weak_disentangle.scores.consistency import CONSTANT
 from weak_disentangle.scores.protocol import Protocol
-from weak_disentangle.scores.score import score
+from weak_disentangle.scores.score import score, undefined
 from weak_disentangle.uses.comparing import compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
@@ -98,7 +101,7 @@ def test_an_error_is_best_when_lowest_and_an_unknown_score_never(encoder):
 
 
 def test_settings_make_rows_and_folders_add_seeds(run):
-    first = run("a", [({"model.width": w, "seed": s}, 0.5) for w in (1, 2) for s in (0, 1)])
+    first = run("a", [({"model.width": w, "seed": s}, s / 2) for w in (1, 2) for s in (0, 1)])
     second = run("b", [({"model.width": 2, "seed": 2}, 0.6)])
     assert summary(compare(first, second)) == [
         ("scene", "gan, rank=size, width=1", 2),
@@ -129,6 +132,83 @@ def test_no_member_counts_twice(run, seeds, tmp_path):
     assert len(table.warnings) == 1 and "repeats 2 of the members" in table.warnings[0]
     rows = compare(first, seeds("other_results", [0.3, 0.4])).rows
     assert [row["seeds"] for row in rows] == [2, 2] and "other_results" in rows[1]["setting"]
+
+
+def test_seeds_that_change_nothing_count_once_and_are_never_the_best(seeds, encoder):
+    table = compare(seeds("a", [0.9] * 4), seeds("b", [0.5] * 4, method="guided"))
+    assert [row["seeds"] for row in table.rows] == [1, 1] and not marked(table)
+    assert "3 of the results in" in table.warnings[0]
+    assert compare([encoder(0.5, name="pca")] * 3).rows[0]["seeds"] == 1
+    collapsed = {"mig": 0.0, "restrictiveness": [undefined(CONSTANT)] * 2}
+    (row,) = compare(seeds("c", [collapsed, collapsed, 0.9, "diverged", "diverged"])).rows
+    assert (row["metrics"]["mig"]["values"], row["diverged"]) == ([0, 0, 0.9], 2)
+
+
+@pytest.mark.parametrize("mig", [0.5, 0.503])  # Evaluated on the same draws, or on others.
+def test_a_copy_stays_a_copy_once_it_is_evaluated(seeds, tmp_path, mig):
+    first = seeds("a", [0.5])
+    member = shutil.copytree(first, tmp_path / "copy") / "members/m0"
+    result = json.loads((member / "result.json").read_text())
+    result["metrics"] = {"mig": score(mig), "sap": score(0.2)}
+    (member / "evaluation.json").write_text(json.dumps(result))
+    (row,) = compare(first, tmp_path / "copy").rows
+    assert (row["seeds"], row["metrics"]["sap"]["value"]) == (1, 0.2)
+
+
+def test_a_row_shows_its_cost_and_whether_it_had_settled(seeds):
+    def ended(mig, trend, step):
+        return {"mig": mig, "trend": trend, "step": step, "complete": True, "reached": step}
+
+    slow = seeds("a", [ended(0.1, "settled", 60), ended(0.2, "stalled", 100)])
+    quick = seeds("b", [ended(0.3, "settled", 40)], method="guided", steps=200)
+    cost.add(slow / "members/m0", 20, 100.0)
+    cost.add(slow / "members/m0", 10, 50.0)  # The other 30 steps were not timed.
+    table = compare(slow, quick, metrics="mig")
+    assert [[cell.text for cell in line[-3:]] for line in table.lines(["mig"])] == [
+        ["Steps", "CPU time", "Settled"],
+        ["80", "5.0 min", "1 of 2; 1 stalled"],
+        ["40", "", "yes"],
+    ]
+    assert table.to_frame()["settled"].tolist() == [1, 1]
+    assert "differ in steps" in table.warnings[0] and "has not settled" in table.notes[-1]
+    assert not compare(quick, seeds("c", [ended(0.4, "settled", 70)])).warnings
+
+
+def judged(credit, pairs, first=0):
+    """The scores of a run whose verdict tested `pairs`, numbered from `first`."""
+    keys = [f"pair {first + n}" for n in range(len(credit))]
+    tests = {"keys": keys, "groups": pairs, "credit": credit, "sides": [0] * len(credit)}
+    return {"mig": None, "verdict": {"factors": [{"name": "size", "tests": tests}]}}
+
+
+def test_verdicts_compare_on_the_test_pairs_that_they_share(seeds):
+    pairs = np.arange(400).reshape(200, 2).tolist()
+    # The first run is perfect on 100 pairs that the second never met, and behind on the rest.
+    everything = seeds("a", [judged([1] * 100 + [1] * 70 + [0] * 30, pairs)] * 3, method="probe")
+    half = seeds("b", [judged([1] * 80 + [0] * 20, pairs[100:], first=100)], method="direct")
+    table = compare(everything, half, metrics="accuracy,accuracy.size")
+    first, second = (row["metrics"]["accuracy"] for row in table.rows)
+    assert (first["value"], second["value"]) == (0.7, 0.8)
+    assert first["high"] > second["low"] and marked(table, "accuracy") == ["direct, rank=size"]
+    assert "on the 100 test pairs that every row has, of up to 200" in table.warnings[1]
+    apart = seeds("c", [judged([1] * 50, pairs[:50], first=500)], method="guided")
+    assert "not compared on it" in compare(everything, apart).warnings[-1]
+
+
+def test_equally_good_verdicts_are_seldom_marked_and_their_intervals_cover():
+    rng, marks, covered = np.random.default_rng(0), [], []
+    for _ in range(300):  # Each code errs on an image in all of that image's pairs.
+        pairs = rng.integers([0, 1], 60, size=(200, 2)).cumsum(axis=1) % 60
+        truth = rng.normal(size=60)
+        codes = truth + 0.7 * rng.normal(size=(2, 60))
+        credit = np.diff(codes[:, pairs])[..., 0] * np.diff(truth[pairs])[:, 0] > 0
+        rows = {"a": credit[:1] * 1.0, "b": credit[1:] * 1.0}
+        found = verdicts.estimates({"size": verdicts.Common(pairs, np.zeros(200), rows)})[
+            "accuracy"
+        ]
+        marks.append(any(one["best"] for one in found.values()))
+        covered.append(found["a"]["low"] <= 1 - np.arctan(0.7) / np.pi <= found["a"]["high"])
+    assert np.mean(marks) <= 0.07 and np.mean(covered) >= 0.92
 
 
 def test_files_of_one_name_are_different_data(seeds):
@@ -211,7 +291,7 @@ def test_a_damaged_run_or_no_run_is_named(seeds, tmp_path):
 
 
 def test_released_runs_compare_without_jax(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "release/format1.tar.xz") as packed:
+    with tarfile.open(Path(__file__).parents[1] / "release/b2f97c7.tar.xz") as packed:
         packed.extractall(tmp_path, [x for x in packed if x.name.endswith(".json")], filter="data")
     shutil.rmtree(tmp_path / "runs/vae/members")  # Its scores.json then serves.
     code = (

@@ -41,8 +41,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _show(comparison: Comparison) -> None:
     console, metrics = tables.console(), comparison.metrics
-    for start in range(0, max(len(metrics), 1), _METRICS_ACROSS):
-        header, *rows = comparison.lines(metrics[start : start + _METRICS_ACROSS])
+    # The costs are as wide as two metrics, and end the last table.
+    for start in range(0, len(metrics) + 2, _METRICS_ACROSS):
+        last = start + _METRICS_ACROSS >= len(metrics) + 2
+        header, *rows = comparison.lines(metrics[start : start + _METRICS_ACROSS], costs=last)
+        if start >= len(metrics) > 0 and len(header) == len(comparison.lines([], False)[0]):
+            break  # No row has a cost.
         table = tables.new_table(*(cell.text for cell in header))
         for row in rows:
             table.add_row(

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from weak_disentangle.comparison.rows import Row
+from weak_disentangle.comparison.verdicts import is_accuracy
 from weak_disentangle.report import drawing
 from weak_disentangle.report.records import title_of
 from weak_disentangle.report.study import group
@@ -19,6 +20,8 @@ def draw(rows: Sequence[Row], metrics: Sequence[str], statistic: str) -> tuple[b
     """As PNG and PDF."""
     shown, names = rows[:MOST_ROWS], metrics[:MOST_METRICS]
     caption = f"Dots are seeds. The {statistic} has its 95% interval, and the best a star."
+    if any(map(is_accuracy, names)):
+        caption += "\nAn accuracy's interval is over the test pairs."
     if len(shown) < len(rows) or len(names) < len(metrics):
         caption += f"\nThe first {len(shown)} rows and {len(names)} metrics: the table has all."
     lines: list[Row | str] = []  # A data set's name heads its rows.

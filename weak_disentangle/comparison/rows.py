@@ -1,11 +1,12 @@
 """Gathers trials into rows, and says in what the rows differ besides their labels."""
 
-import json
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 from typing import TypedDict
 
+from weak_disentangle.comparison import verdicts
 from weak_disentangle.comparison.estimates import Estimate, differ, estimate
 from weak_disentangle.comparison.trials import Trial
 from weak_disentangle.errors import unknown
@@ -17,7 +18,15 @@ _MEANS = (*PROPERTIES, *(f"generator_{kind}" for kind in PROPERTIES))
 _FIELDS_IN_A_LABEL = 3  # With more, a label keeps only those in which its row is unusual.
 
 
-class Row(TypedDict):
+class Cost(TypedDict):
+    """What a seed took, as the median of those that finished. None where that is unknown."""
+
+    steps: int | None
+    cpu_seconds: float | None
+    trends: dict[str, int]  # How many seeds had "settled", were "improving", and so on.
+
+
+class Row(Cost):
     data: str
     setting: str
     seeds: int  # Those that finished. They alone are in `metrics`.
@@ -29,57 +38,62 @@ class Row(TypedDict):
 
 def tabulate(
     trials: Sequence[Trial], metrics: Sequence[str] | None, statistic: str
-) -> tuple[list[Row], list[str]]:
-    """The rows, and their columns: `metrics`, or else every score that is not one factor's."""
+) -> tuple[list[Row], list[str], list[str]]:
+    """The rows; their columns, `metrics` or else every score that is not one factor's; warnings."""
     by_data = _by_data(trials)
+    telling = _telling_fields(list(by_data.values()))
+    blocks = {data: _by_setting(found, telling) for data, found in by_data.items()}
     values = {t: x for found in by_data.values() for t, x in _values(found).items()}
-    present = list(dict.fromkeys(name for found in values.values() for name in found))
+    judged = {data: verdicts.estimates(verdicts.common_pairs(x)) for data, x in blocks.items()}
+    present = list(
+        dict.fromkeys(x for found in (*judged.values(), *values.values()) for x in found)
+    )
     for name in metrics or ():
         if name not in present:
             raise unknown("metric", name, present)
     columns = list(metrics or (x for x in present if "." not in x and not x.startswith("lowest_")))
     rows: list[Row] = []
-    telling = _telling_fields(list(by_data.values()))
-    for data, found in by_data.items():
+    for data, settings in blocks.items():
         block = []
-        for label, seeds in _by_setting(found, telling).items():
+        for label, seeds in settings.items():
             statuses = Counter(trial.status for trial in seeds)
             samples = {x: defined(values.get(trial, {}).get(x) for trial in seeds) for x in columns}
+            found = {name: estimate(x, statistic) for name, x in samples.items() if x}
+            found |= {name: x[label] for name, x in judged[data].items() if label in x}
             row = Row(
                 data=data,
                 setting=label,
                 seeds=statuses["finished"],
                 diverged=statuses["diverged"],
                 unfinished=statuses["running"],
-                metrics={name: estimate(x, statistic) for name, x in samples.items() if x},
+                metrics={name: found[name] for name in columns if name in found},
                 sources=list(dict.fromkeys(trial.source for trial in seeds)),
+                **_cost(seeds),
             )
             block.append(row)
-        for name in columns:
-            _mark_best(block, name, _direction(name, found), statistic)
+        # Each run takes its other scores on its own test pairs, so seeds cannot rank them there.
+        for name in () if judged[data] else columns:
+            _mark_best(block, name, _direction(name, by_data[data]), statistic)
         rows += block
-    return rows, columns
+    return rows, columns, [x for data, one in blocks.items() for x in verdicts.cautions(data, one)]
 
 
-def without_copies(trials: Sequence[Trial]) -> tuple[list[Trial], list[str]]:
-    """Drops each member that another folder holds too, with the same seed and scores."""
-    kept, copies = [], Counter[tuple[str, str]]()
-    for same in group(trials, lambda t: t if t.seed is None else (_key(t), t.seed)).values():
-        equal = group(same, lambda t: json.dumps(t.scores)).values() if same[1:] else [same]
-        for first, *others in equal:
-            kept.append(first)
-            copies.update((other.source, first.source) for other in others)
-    return kept, [
-        f"{source} repeats {count} of the members of {first}. They count once."
-        for (source, first), count in copies.items()
-    ]
+def _cost(seeds: Sequence[Trial]) -> Cost:
+    done = [trial for trial in seeds if trial.status == "finished"]
+    steps, seconds = defined(t.steps for t in done), defined(t.cpu_seconds for t in done)
+    return Cost(
+        steps=round(statistics.median(steps)) if steps else None,
+        cpu_seconds=statistics.median(seconds) if seconds else None,
+        trends=dict(Counter(trial.trend for trial in done if trial.trend).most_common()),
+    )
 
 
 def differences(trials: Sequence[Trial]) -> Iterator[str]:
     """Warnings of what makes the comparison unfair, unless it is the very thing compared."""
     scored = [trial for trial in trials if trial.status == "finished"]
     yield from _differing("The rows differ in image size", scored, lambda t: t.fields["image_size"])
-    yield from _differing("The rows differ in steps", scored, lambda t: t.fields.get("steps"))
+    if not all(trial.trend == "settled" for trial in scored if trial.steps):
+        yield from _differing("The rows differ in steps", scored, lambda t: t.fields.get("steps"))
     for data, found in _by_data(scored).items():
         yield from _differing(f"On {data}, the rows differ in code size", found, lambda t: t.codes)
         runs = [trial for trial in found if "held_out" in trial.fields]
@@ -130,11 +144,6 @@ def _by_data(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     return found
 
 
-def _key(trial: Trial) -> str:
-    """Equal for the seeds of one setting on one data set."""
-    return json.dumps([trial.data, trial.version, trial.method, trial.fields], sort_keys=True)
-
-
 def _telling_fields(blocks: Sequence[Sequence[Trial]]) -> list[str]:
     """The fields for the labels. Methods differ in many, which would bury their names."""
 
@@ -156,7 +165,7 @@ def _usual(trials: Sequence[Trial], telling: Sequence[str]) -> dict[str, Setting
     names = [name for name in telling if name != "method"]
     if len(names) <= _FIELDS_IN_A_LABEL:
         return {}
-    rows = [seeds[0].fields for seeds in group(trials, _key).values()]
+    rows = [seeds[0].fields for seeds in group(trials, Trial.setting).values()]
     usual = {}
     for name in names:
         counts = Counter(fields[name] for fields in rows if name in fields)
@@ -175,7 +184,7 @@ def _by_setting(trials: Sequence[Trial], telling: Sequence[str]) -> dict[str, li
         return ", ".join(filter(None, [seeds[0].method, describe(fields, telling)]))
 
     settings: list[list[Trial]] = []
-    for same in group(trials, _key).values():
+    for same in group(trials, Trial.setting).values():
         seeds = [trial.seed for trial in same if trial.seed is not None]
         # One seed with two results: the folders differ in something that neither records.
         clash = len(set(seeds)) < len(seeds)

@@ -1,9 +1,10 @@
 """A trial is one seed of one setting: a member of a run, or an outside encoder's saved scores."""
 
 import dataclasses
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict
 
 from weak_disentangle.report.records import Setting
 from weak_disentangle.report.study import Study
@@ -15,6 +16,16 @@ from weak_disentangle.theory.supervision import KINDS
 # The same for all members of a run, and so not among their own fields.
 _RUN_WIDE = ("image_size", "steps", "held_out", "fit", "factors", "backbone", "features")
 _NO_SETTING = {"seed", *(f"supervision.{kind}" for kind in KINDS)}
+_DISTANCES = (("premise", "distance"), ("pairing", "pairing"))  # A column's name, and its key.
+
+
+class Tests(TypedDict):
+    """The judgements that a verdict tried a code on, each about images that its fit never saw."""
+
+    keys: list[str]  # The same for the same judgement, in any run.
+    groups: list[list[int]]  # The specimens of its two images.
+    credit: list[float]  # 1 if the code agreed.
+    sides: list[int]  # An accuracy is the mean over the sides of their mean credit.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,12 +43,24 @@ class Trial:
     seed: int | None = None  # An outside encoder's is unknown.
     data_path: str | None = None
     version: str = ""  # The data's fingerprint.
+    member: str | None = None  # Its id in its run.
+    steps: int | None = None  # Those that it trained for.
+    cpu_seconds: float | None = None
+    trend: str | None = None  # How its scores were going when it ended.
+    tests: Mapping[str, Tests] = dataclasses.field(default_factory=dict)  # By factor.
+    # Its scores as training left them. `evaluate` changes the others, and so cannot hide a copy.
+    as_trained: Callable[[], object] = lambda: None
+
+    def setting(self) -> str:
+        """Equal for the seeds of one setting on one data set."""
+        return json.dumps([self.data, self.version, self.method, self.fields], sort_keys=True)
 
 
 def of_run(source: str, study: Study) -> Iterator[Trial]:
     data, config = study.record["data"], study.record["config"]
     run_wide = {name: config.get(name) for name in _RUN_WIDE}
     tasks = {member["id"]: member["task"] for member in study.record["members"]}
+    plugins = study.record.get("plugins", {})
     # A member from before a field existed has the value that its run now records.
     known: dict[str, dict[str, Setting]] = {}
     for entry in study.entries:
@@ -46,10 +69,10 @@ def of_run(source: str, study: Study) -> Iterator[Trial]:
         )
     for entry in study.entries:
         result, supervision = entry.scores, entry.supervision.describe(study.names)
-        plugin = study.record.get("plugins", {}).get(result["method"], {})
         fields = run_wide | known[result["method"]] | entry.fields
-        if plugin:  # Two versions of it are two methods.
-            fields["plugin"] = plugin["sha256"][:8]
+        own = result["method"], f"the encoder {fields.get('model.encoder')}"
+        if used := [plugins[name]["sha256"][:8] for name in own if name in plugins]:
+            fields["plugin"] = "+".join(dict.fromkeys(used))  # Two versions are two methods.
         if entry.solved:
             fields["steps"] = None
         if data.get("features"):  # The encoder reads those, and not the small images.
@@ -68,6 +91,10 @@ def of_run(source: str, study: Study) -> Iterator[Trial]:
             seed=result["seed"],
             data_path=data["sources"].get("data"),
             version=data["fingerprint"],
+            member=entry.id,
+            steps=None if entry.solved else result.get("reached", entry.step),
+            trend=result.get("trend"),
+            tests={one["name"]: one["tests"] for one in _verdicts(result) if "tests" in one},
         )
 
 
@@ -87,8 +114,14 @@ def of_encoder(source: str, name: str, result: Mapping[str, Any]) -> Trial:
     )
 
 
+def _verdicts(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return (result.get("verdict") or {}).get("factors", [])
+
+
 def _by_column(result: Mapping[str, Any], names: Sequence[str]) -> dict[str, Score]:
     scores = {f"{name}.{factor}" if factor else name: x for name, factor, x in tidy(result, names)}
+    if premise := result.get("premise"):
+        scores |= {f"{name}_distance": premise[key] for name, key in _DISTANCES if premise[key]}
     for name, score in scores.items():
         if score["value"] is not None and not math.isfinite(score["value"]):
             raise ValueError(f"{name} is {score['value']}")

@@ -5,8 +5,10 @@ from typing import Any, Literal, NotRequired, TypedDict
 from weak_disentangle.datasets.dataset import Json
 from weak_disentangle.io.pixels import Recipe
 from weak_disentangle.probe.record import Verdict
+from weak_disentangle.scores.premise import Premise
 from weak_disentangle.scores.protocol import ProtocolRecord
 from weak_disentangle.scores.score import Score, SetScores
+from weak_disentangle.scores.trend import Trend
 
 Setting = str | int | float | bool | None  # The value of a config field.
 Property = Literal["consistency", "restrictiveness"]
@@ -73,6 +75,9 @@ class Check(TypedDict):
     value: float | None
     untrained: float | None
     reached: bool | None
+    # Of a miss: the same score on generated pairs, and what most of the shortfall is due to.
+    generated: NotRequired[float | None]
+    cause: NotRequired[Literal["encoder", "distribution"]]
 
 
 class Checks(TypedDict):
@@ -98,6 +103,8 @@ class MemberScores(TypedDict):
     sets: NotRequired[list[SetScores]]
     protocol: NotRequired[ProtocolRecord]
     verdict: NotRequired[Verdict]  # On a user's own judgements.
+    premise: NotRequired[Premise]  # Of a method that matches distributions, on labelled data.
+    trend: NotRequired[Trend]  # How its scores went lately.
     reached: NotRequired[int]  # The step trained to, if the scored weights are earlier ones.
     complete: NotRequired[bool]  # It was fitted at once, or stopped early.
     fell: NotRequired[dict[str, float]]  # Held-out scores: "best" at "best_step", and "last".

@@ -1,5 +1,7 @@
 """Finds and reads the run folders and saved scores that `compare` is given. It needs no JAX."""
 
+import dataclasses
+import functools
 import os
 import re
 from collections import Counter
@@ -10,9 +12,11 @@ from etils import epath
 
 from weak_disentangle import files, storage
 from weak_disentangle.comparison import rows, trials
+from weak_disentangle.comparison.copies import without_copies
 from weak_disentangle.comparison.estimates import FEWEST_SEEDS
 from weak_disentangle.comparison.table import Comparison
 from weak_disentangle.comparison.trials import Trial
+from weak_disentangle.engine import cost
 from weak_disentangle.errors import UserError, unknown, warn
 from weak_disentangle.io.text import natural_order
 from weak_disentangle.report.study import Study
@@ -53,12 +57,12 @@ def compare(
     if isinstance(metrics, str):
         metrics = [name.strip() for name in metrics.split(",") if name.strip()]
     warnings: list[str] = []
-    found, copies = rows.without_copies(list(_read(sources, warnings)))
+    found, copies = without_copies(list(_read(sources, warnings)))
     unfinished = list(_unfinished(found))
     if all(trial.status == "running" for trial in found):
         raise UserError(" ".join(["There is nothing to compare yet.", *unfinished[:3]]))
-    table, columns = rows.tabulate(found, list(dict.fromkeys(metrics or ())), statistic)
-    warnings += [*copies, *unfinished, *rows.differences(found)]
+    table, columns, cautions = rows.tabulate(found, list(dict.fromkeys(metrics or ())), statistic)
+    warnings += [*copies, *unfinished, *rows.differences(found), *cautions]
     for warning in warnings:
         warn(warning)
     return Comparison(table, columns, statistic, warnings)
@@ -129,7 +133,7 @@ def _run(folder: RunFolder, warnings: list[str]) -> list[Trial]:
             )
     try:
         study = Study.of(record, scores)
-        found = list(trials.of_run(folder.name, study))
+        found = [_with_its_files(one, folder) for one in trials.of_run(folder.name, study)]
     except _FAULTS as error:
         raise UserError(
             f"The scores in {folder.name} are damaged ({error!r}). Run `evaluate` on it again."
@@ -140,6 +144,15 @@ def _run(folder: RunFolder, warnings: list[str]) -> list[Trial]:
             "option that their method ignores. They do not count as seeds."
         )
     return found
+
+
+def _with_its_files(trial: Trial, folder: RunFolder) -> Trial:
+    member = folder.member(str(trial.member))
+    return dataclasses.replace(
+        trial,
+        cpu_seconds=cost.cpu_seconds(member, trial.steps),
+        as_trained=functools.partial(results.read_saved, member / "result.json"),
+    )
 
 
 def _encoder(source: str, result: Any, unnamed: str) -> Trial:
