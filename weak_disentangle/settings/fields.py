@@ -31,6 +31,15 @@ class _UnsetText(_Unset, str): ...
 class _UnsetCount(_Unset, int): ...
 
 
+def as_default(text: str) -> str:
+    """Marks a value that the data may replace, since no user has asked for it."""
+    return _UnsetText(text)
+
+
+def is_default(value: object) -> bool:
+    return isinstance(value, _Unset)
+
+
 # A type in the place of a value marks a field that starts at None.
 _FIELDS: Fields = {
     "preset": "quick",
