@@ -43,6 +43,13 @@ class Decoded(NamedTuple):
         return dataclasses.replace(found, notes=[*found.notes, *self.notes, *[BLANK] * blank])
 
 
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    """Opens without Pillow's limit on size, since the largest JPEGs are never decoded whole."""
+
+    def _read_dpi_from_exif(self) -> None:
+        """Nothing here needs a resolution, and some odd ones would stop Pillow."""
+
+
 @functools.cache
 def formats() -> dict[str, str]:
     """By suffix, each format that can be read."""
@@ -103,9 +110,8 @@ def _raster(
     if signature in tiff.SIGNATURES:
         raster = tiff.read(source, every_band)
         return raster, raster.values.shape[:2], False
-    # `Image.open` would refuse the largest JPEGs, which are never decoded at full size.
     is_jpeg = signature.startswith(b"\xff\xd8\xff")
-    with JpegImagePlugin.JpegImageFile(source) if is_jpeg else _open(source) as image:
+    with _Jpeg(source) if is_jpeg else _open(source) as image:
         width, height = image.size
         if image.format not in _ONE_PICTURE and getattr(image, "is_animated", False):
             raise ValueError("a stack of several frames, as an animation is; save the one you mean")

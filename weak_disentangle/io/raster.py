@@ -10,6 +10,7 @@ MAX_PIXELS = 80_000_000  # Of one image, as it is decoded.
 MAX_BYTES = 1 << 30  # The same, with all its bands.
 Space = Literal["GRAY", "RGB", "CMYK", "Lab"]  # As colour profiles spell them.
 CHANNELS: dict[Space, int] = {"GRAY": 1, "RGB": 3, "CMYK": 4, "Lab": 3}
+_EXACT_VALUES = 1 << 22
 _UNPROFILED = "the colour profile cannot be applied, so the colours are taken for sRGB."
 
 
@@ -78,6 +79,8 @@ def _alters(profile: bytes, space: Space) -> bool:
 def _transformed(colours: np.ndarray, profile: bytes, space: Space) -> np.ndarray:
     if colours.dtype not in (np.uint8, np.uint16):
         raise TypeError("a profile does not say which signed or floating value is white")
+    # At 16 bits the library's shortcut errs at the edge of the gamut, but is four times as fast.
+    exact = colours.itemsize > 1 and colours.size < _EXACT_VALUES
     result = imagecodecs.cms_transform(
         np.ascontiguousarray(colours[..., 0] if space == "GRAY" else colours),
         profile,
@@ -85,5 +88,6 @@ def _transformed(colours: np.ndarray, profile: bytes, space: Space) -> np.ndarra
         colorspace=space.lower(),
         outcolorspace="rgb",
         planar=False,
+        flags=imagecodecs.CMS.FLAGS.NOOPTIMIZE if exact else 0,
     )
     return result[..., 1:2] if space == "GRAY" else result

@@ -6,9 +6,8 @@ import math
 from typing import IO
 
 import numpy as np
-import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from weak_disentangle.io.raster import CHANNELS, Raster, Space, check_size
 
@@ -25,6 +24,7 @@ _SPACES: dict[int, Space] = {
     PHOTOMETRIC.CIELAB: "Lab",
     PHOTOMETRIC.ICCLAB: "Lab",
 }
+_JPEG = (COMPRESSION.OJPEG, *TIFF.IMAGE_COMPRESSIONS)  # Their decoders give RGB.
 _SET_BANDS = "set bands to the one that is grey or the three that are red, green and blue"
 
 # It logs each odd tag. What matters is raised, and reported under the file's name.
@@ -116,7 +116,7 @@ def _samples(tiff: TiffFile, page: TiffPage) -> np.ndarray:
     if isinstance(page.bitspersample, int) and page.bitspersample < 8:
         values = values * np.uint8(255 // (2**page.bitspersample - 1))
     if page.photometric == PHOTOMETRIC.MINISWHITE:
-        white = 2 ** max(8, page.bitspersample) - 1 if values.dtype.kind == "u" else 1
+        white = {"f": 1, "i": -1}.get(values.dtype.kind, 2 ** max(8, page.bitspersample) - 1)
         values[..., 0] = white - values[..., 0]
     if values.dtype == np.int8:  # So that they are scaled like other signed images.
         values = values.astype(np.int16)
@@ -126,9 +126,6 @@ def _samples(tiff: TiffFile, page: TiffPage) -> np.ndarray:
         wide = np.iinfo(np.int32 if values.itemsize < 4 else np.int64)
         return np.where(absent, wide.min, values.astype(wide.dtype))
     return values
-
-
-_JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG, *tifffile.TIFF.IMAGE_COMPRESSIONS)
 
 
 def _colours_and_alpha(raster: Raster, page: TiffPage) -> Raster:
@@ -146,7 +143,7 @@ def _colours_and_alpha(raster: Raster, page: TiffPage) -> Raster:
         notes = (*notes, f"bands beyond the colours are left out. To use them, {_SET_BANDS}.")
     if (kept := [*range(CHANNELS[space]), *alphas[:1]]) != list(range(count)):
         values = values[..., kept]
-    if EXTRASAMPLE.ASSOCALPHA in extras:  # The colours were multiplied by it.
+    if EXTRASAMPLE.ASSOCALPHA in extras and values.dtype.kind != "i":  # It scaled the colours.
         full = 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max
         opacity = np.where(values[..., -1:] > 0, values[..., -1:] / np.float32(full), 1)
         colours = values[..., :-1] / opacity
