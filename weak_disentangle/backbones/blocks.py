@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 # "class", "quarters" and "centre" pool a network's tokens. An "embedding" is a network's last
 # output, or the user's own. "pixels" need no network.
 BlockKind = Literal["class", "quarters", "centre", "embedding", "pixels"]
+EMBEDDING = "embedding"  # The name of the one block of that kind.
 
 
 class Block(NamedTuple):
@@ -14,6 +15,11 @@ class Block(NamedTuple):
     width: int
     depth: int  # Deeper blocks are later in the network. 0 for pixels.
     kind: BlockKind
+
+
+def pooled(kind: BlockKind, depth: int, width: int) -> Block:
+    """A block of the tokens after one layer, each of that width."""
+    return Block(f"{kind}_{depth}", 4 * width if kind == "quarters" else width, depth, kind)
 
 
 def blocks_of(recipe: Mapping[str, Any]) -> tuple[Block, ...]:
