@@ -15,8 +15,7 @@ import numpy as np
 import usage
 
 import weak_disentangle as wd
-from weak_disentangle.backbones import DEFAULT
-from weak_disentangle.backbones.network import CachedBackbone
+from weak_disentangle import backbones
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.program import initial_state, state_template
 from weak_disentangle.methods.direct.learner import Direct
@@ -139,7 +138,7 @@ def check(job: Job) -> float:
 
 def backbone(how: str) -> tuple[Runner, dict[str, Any]]:
     """A step is the features of a batch of prepared images, or in PyTorch every layer's tokens."""
-    model = CachedBackbone.find(DEFAULT)
+    model = backbones.choose(precision="float32")
     images = np.random.default_rng(0).random((BACKBONE_BATCH, model.size, model.size, 3), "f")
     if how == "ours":
         features = functools.partial(model.apply, model.weights, images)
@@ -148,7 +147,7 @@ def backbone(how: str) -> tuple[Runner, dict[str, Any]]:
     import torch
     import transformers
 
-    reference = transformers.Dinov2Model.from_pretrained(model.backbone.file.parent)
+    reference = transformers.Dinov2Model.from_pretrained(model.files.folder)
     reference, pixels = reference.to(torch_device()), torch.tensor(images).movedim(-1, 1)
 
     @torch.inference_mode()

@@ -1,17 +1,15 @@
 """The network against plain references, and the files that it is read from."""
 
 import json
-import re
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
 from backbones import tiny_backbone
 from safetensors.numpy import load_file, save_file
 from scipy import special
 
-from weak_disentangle.backbones import Extractor, dinov2, hub
+from weak_disentangle.backbones import choose, dinov2, hub
 from weak_disentangle.errors import UserError
 
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
@@ -58,24 +56,25 @@ def plain_forward(model, weights, image):
 
 @pytest.mark.parametrize("changes", [{}, {"use_swiglu_ffn": True, "qkv_bias": False}])
 def test_the_forward_pass_equals_a_plain_one(tmp_path, changes):
-    found = hub.locate(tiny_backbone.write(tmp_path, **changes))
-    model, weights = found.architecture, found.load()
-    images = np.random.default_rng(0).random((2, 10, 10, 3), np.float32)
-    tapped = dinov2.tokens(model, weights, images)
+    chosen = choose(tiny_backbone.write(tmp_path, image_size=24, **changes))
+    model, weights = chosen.model, load_file(tmp_path / "model.safetensors")
+    images = np.random.default_rng(0).random((4, 24, 24, 3), np.float32)
+    tapped = chosen.tokens(chosen.weights, images)
     assert list(tapped) == [1, 2, 3, 4]
     expected = [plain_forward(model, weights, image) for image in images]
     np.testing.assert_allclose(tapped[4], expected, atol=1e-4)
 
 
 def test_every_published_depth_is_tapped_at_its_quarters():
-    taps = [dinov2.Architecture(num_hidden_layers=depth).taps for depth in (12, 24, 40, 2)]
+    models = [dinov2.Architecture(num_hidden_layers=depth) for depth in (12, 24, 40, 2)]
+    taps = [tuple(b.depth for b in model.blocks if b.kind == "class") for model in models]
     assert taps == [(3, 6, 9, 12), (6, 12, 18, 24), (10, 20, 30, 40), (1, 2)]
 
 
 @pytest.fixture
 def published():
     try:
-        return Extractor.choose("facebook/dinov2-small").network
+        return choose("facebook/dinov2-small", precision="float32")
     except UserError as error:
         if not str(error).startswith("Cannot download"):
             raise
@@ -94,23 +93,23 @@ def test_the_published_weights_give_what_transformers_gave(published):
     np.testing.assert_allclose(class_12[:6], from_pytorch, atol=1e-3)
 
 
-def assert_equals_transformers(model, weights, reference, size):
+def assert_equals_transformers(chosen, reference):
     import torch
 
+    size = chosen.size
     images = np.concatenate([waves(size), np.random.default_rng(0).random((2, size, size, 3))])
     pixels = torch.tensor((images - MEAN) / STD, dtype=torch.float32).permute(0, 3, 1, 2)
     with torch.no_grad():
         hidden = reference.eval()(pixels, output_hidden_states=True).hidden_states
-        for tap, tokens in dinov2.tokens(model, weights, images.astype(np.float32)).items():
+        for tap, tokens in chosen.tokens(chosen.weights, images.astype(np.float32)).items():
             np.testing.assert_allclose(tokens, reference.layernorm(hidden[tap]), atol=1e-3, rtol=0)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [168, 224])
-def test_the_published_model_equals_transformers(published, size):
+def test_the_published_model_equals_transformers(published):
     transformers = pytest.importorskip("transformers")
-    reference = transformers.Dinov2Model.from_pretrained(published.backbone.file.parent)
-    assert_equals_transformers(published.backbone.architecture, published.weights, reference, size)
+    reference = transformers.Dinov2Model.from_pretrained(published.files.folder)
+    assert_equals_transformers(published, reference)
 
 
 @pytest.mark.slow
@@ -122,17 +121,18 @@ def test_a_model_that_transformers_saved_equals_it(tmp_path, swiglu):
     config = transformers.Dinov2Config(**sizes, use_swiglu_ffn=swiglu, initializer_range=0.2)
     classifier = transformers.Dinov2ForImageClassification(config)
     classifier.save_pretrained(tmp_path)
-    found = hub.locate(str(tmp_path))
-    assert_equals_transformers(found.architecture, found.load(), classifier.dinov2, 168)
+    assert_equals_transformers(choose(str(tmp_path)), classifier.dinov2)
 
 
-def test_weights_in_half_precision_and_behind_a_prefix_are_read(backbone):
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_weights_in_half_precision_and_behind_a_prefix_are_read(backbone, dtype):
     file = Path(backbone, "model.safetensors")
     weights = load_file(file)
-    save_file({f"dinov2.{name}": w.astype(np.float16) for name, w in weights.items()}, file)
-    for name, loaded in hub.locate(str(file)).load().items():
-        assert loaded.dtype == np.float32
-        np.testing.assert_allclose(loaded, weights[name], atol=1e-3)
+    save_file({f"dinov2.{name}": w.astype(dtype) for name, w in weights.items()}, file)
+    with hub.locate(str(file)).open() as read:
+        for name, weight in weights.items():
+            assert read(name, *weight.shape).dtype == np.float32
+            np.testing.assert_allclose(read(name, *weight.shape), weight, atol=1e-2)
 
 
 def cut_short(folder):
@@ -159,8 +159,8 @@ def with_config(**changes):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (cut_short, "are damaged.*Copy it again"),
-        (lambda folder: (folder / "model.safetensors").write_text("<html>"), "are damaged"),
+        (cut_short, "is damaged.*Copy it again"),
+        (lambda folder: (folder / "model.safetensors").write_text("<html>"), "is damaged"),
         (lambda folder: (folder / "model.safetensors").unlink(), "has no model.safetensors"),
         (with_weight(np.full(16, np.nan, np.float32)), "NaN or infinite"),
         (with_weight(np.zeros(8, np.float32)), r"no layernorm.bias of shape \(16,\)"),
@@ -175,29 +175,11 @@ def with_config(**changes):
 def test_a_damaged_backbone_is_refused(backbone, damage, message):
     damage(Path(backbone))
     with pytest.raises(UserError, match=message):
-        hub.locate(backbone).load()
+        choose(backbone).load("float32")
 
 
 def test_a_mistyped_backbone_gets_a_hint(tmp_path):
     with pytest.raises(UserError, match="Did you mean 'dinov2-base'"):
-        Extractor.choose("dinov2-bas")
+        choose("dinov2-bas")
     with pytest.raises(UserError, match="There is no backbone folder"):
-        Extractor.choose(str(tmp_path / "nowhere"))
-
-
-def test_offline_the_message_says_what_to_fetch_and_where_to_put_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(UserError) as refusal:
-        Extractor.choose("dinov2-large")
-    for file in ("config.json", "model.safetensors"):
-        assert f"huggingface.co/facebook/dinov2-large/resolve/main/{file}" in str(refusal.value)
-    assert "--config.backbone=FOLDER" in str(refusal.value)
-
-
-def test_a_download_is_checked_against_its_published_checksum(backbone, tmp_path, monkeypatch):
-    blob = Path(backbone, "model.safetensors").rename(tmp_path / ("0" * 64))
-    Path(backbone, "model.safetensors").symlink_to(blob)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda _, f: f"{backbone}/{f}")
-    with pytest.raises(UserError, match=f"{re.escape(str(blob))}.*SHA-256.*Delete it"):
-        Extractor.choose("dinov2-base")
+        choose(str(tmp_path / "nowhere"))

@@ -7,10 +7,12 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 from pyarrow import parquet
 
 from weak_disentangle import files
-from weak_disentangle.backbones import Extractor, attach
+from weak_disentangle.backbones import attach, choose, from_recipe
+from weak_disentangle.backbones.blocks import blocks_of, columns_of
 from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import Notice, UserError
 
@@ -24,8 +26,8 @@ def npz(folder, names=NAMES, values=VALUES, name="features.npz"):
 
 
 def embedded(file, paths, names=None):
-    chosen = Extractor.choose(features_file=str(file))
-    return chosen.of_files(paths, names)[:, chosen.blocks["embedding"]]
+    chosen = choose(features_file=str(file))
+    return chosen.features(paths, names)[:, columns_of(chosen.blocks)["embedding"]]
 
 
 def write_hdf5(path):
@@ -82,7 +84,7 @@ def test_folders_tell_images_of_one_name_apart(tmp_path, photos):
 def test_bad_files_are_refused_with_the_cause(tmp_path, photos):
     def refused(message, file):
         with pytest.raises(UserError, match=message):
-            Extractor.choose(features_file=str(file)).check(photos, NAMES)
+            choose(features_file=str(file)).check(photos, NAMES)
 
     refused(r"no row for 2 of the 10 images: 8\.png, 9\.png", npz(tmp_path, NAMES[:8], VALUES[:8]))
     refused(
@@ -103,7 +105,8 @@ def test_bad_files_are_refused_with_the_cause(tmp_path, photos):
 def test_a_run_knows_its_values_and_takes_another_file_for_new_images(tmp_path, photos):
     plain = load_dataset(str(Path(photos[0]).parent), 16)
     dataset = attach(plain, "dinov2-giant", npz(tmp_path))
-    assert list(dataset.features.blocks) == ["embedding", "pixels", "contrast"]
+    kinds = [block.kind for block in blocks_of(dataset.features.recipe)]
+    assert kinds == ["embedding", "pixels", "pixels"]
     reordered = npz(tmp_path, NAMES[::-1], VALUES[::-1], "reordered.npz")
     doubled = npz(tmp_path, values=2 * VALUES, name="doubled.npz")
     assert attach(plain, None, reordered).fingerprint == dataset.fingerprint
@@ -113,23 +116,104 @@ def test_a_run_knows_its_values_and_takes_another_file_for_new_images(tmp_path, 
         dataset.features.recipe,
         str(shutil.copytree(tmp_path / "photos", tmp_path / "new")),
     )
+    np.testing.assert_array_equal(from_recipe(recipe).features(photos), dataset.features.values)
+    np.testing.assert_array_equal(from_recipe(recipe).extract(new)[1], dataset.features.values)
+    for path in Path(new).iterdir():
+        Image.open(path).rotate(180).save(path)
     np.testing.assert_array_equal(
-        Extractor.from_recipe(recipe).of_files(photos), dataset.features.values
-    )
-    with pytest.warns(Notice, match="If they are other images"):
-        Extractor.from_recipe(recipe).extract(new)
-    np.testing.assert_array_equal(
-        Extractor.from_recipe(recipe, None, doubled).extract(new)[1][:, :3], 2 * VALUES
+        from_recipe(recipe, None, doubled).extract(new)[1][:, :3], 2 * VALUES
     )
     with pytest.raises(UserError, match=r"2 features an image.*trained on 3"):
-        Extractor.from_recipe(recipe, None, npz(tmp_path, values=VALUES[:, :2], name="narrow.npz"))
+        from_recipe(recipe, None, npz(tmp_path, values=VALUES[:, :2], name="narrow.npz"))
     with pytest.raises(UserError, match="matched by file name"):
-        Extractor.from_recipe(recipe).extract(np.zeros((1, 16, 16, 3), np.uint8))
+        from_recipe(recipe).extract(np.zeros((1, 16, 16, 3), np.uint8))
 
 
 def test_columns_in_another_order_are_refused(tmp_path):
     write_csv(["image", "x", "y", "z"])(tmp_path / "old.csv")
     write_csv(["image", "x", "z", "y"])(tmp_path / "new.csv")
-    recipe = Extractor.choose(features_file=str(tmp_path / "old.csv")).recipe
+    recipe = choose(features_file=str(tmp_path / "old.csv")).recipe
     with pytest.raises(UserError, match="'z' where training had 'y'"):
-        Extractor.from_recipe(recipe, None, str(tmp_path / "new.csv"))
+        from_recipe(recipe, None, str(tmp_path / "new.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("file_names.txt", "".join(f"{name}\n" for name in NAMES).encode()),
+        ("val.txt", ("\r\n".join(NAMES) + "\r\n\r\n").encode("utf-16")),
+        ("Image list.TXT", "\n".join(f"C:\\x, y\\photos\\{n}" for n in NAMES).encode("utf-8-sig")),
+        ("paths.csv", "\n".join(["kind,path", *(f"rock,{name}" for name in NAMES)]).encode()),
+        ("names.csv", "\n".join(NAMES).encode()),
+    ],
+)
+def test_a_bare_array_takes_its_names_from_the_list_beside_it(tmp_path, photos, name, content):
+    np.save(tmp_path / "val.npy", VALUES)
+    (tmp_path / name).write_bytes(content)
+    for other in ("README.txt", "images.csv", "._names.txt"):
+        (tmp_path / other).write_text("\n".join(NAMES[::-1]))
+    with pytest.warns(Notice, match=f"{name} lists"):
+        np.testing.assert_array_equal(embedded(tmp_path / "val.npy", photos, NAMES), VALUES)
+
+
+def test_a_list_of_names_must_be_the_one_and_of_the_right_length(tmp_path):
+    for part in ("val", "all"):
+        np.save(tmp_path / f"{part}_features.npy", VALUES)
+    (tmp_path / "train_names.txt").write_text("\n".join(NAMES))
+    (tmp_path / "val_names.txt").write_text("\n".join(NAMES[1:]))
+    with pytest.raises(UserError, match=r"val_names\.txt has 9 names.* 10 rows"):
+        choose(features_file=str(tmp_path / "val_features.npy"))
+    with pytest.raises(UserError, match=r"Any of train_names\.txt, val_names\.txt"):
+        choose(features_file=str(tmp_path / "all_features.npy"))
+
+
+@pytest.fixture
+def trained(tmp_path, photos):
+    """The recipe of a run on the first eight photographs, with a file that has all ten."""
+    later = [shutil.move(path, tmp_path) for path in photos[8:]]
+    dataset = attach(load_dataset(str(tmp_path / "photos"), 16), None, npz(tmp_path))
+    for path in later:
+        shutil.move(path, tmp_path / "photos")
+    return dataset.features.recipe
+
+
+def second_trip(photo, folder):
+    """Another picture under the same name."""
+    folder.mkdir(exist_ok=True)
+    Image.open(photo).rotate(180).save(folder / Path(photo).name)
+    return [str(folder / Path(photo).name)]
+
+
+@pytest.mark.parametrize(("image", "released"), [(3, False), (9, False), (3, True)])
+def test_another_image_of_the_same_name_does_not_get_its_row(trained, photos, image, released):
+    recipe = {key: value for key, value in trained.items() if key != "rows" or not released}
+    assert len(from_recipe(recipe).extract(photos)[0]) == 10
+    with pytest.raises(UserError, match=rf"{image}\.png were written for other files"):
+        from_recipe(recipe).extract(second_trip(photos[image], Path(photos[0]).parent / "trip2"))
+
+
+def test_an_image_that_was_replaced_is_refused_unless_the_user_vouches(trained, photos):
+    second_trip(photos[3], Path(photos[0]).parent)
+    with pytest.raises(UserError, match=r"for \S*3\.png were written for other files"):
+        from_recipe(trained).extract(photos)
+    with pytest.warns(Notice, match="only for the same pictures"):
+        from_recipe(trained, None, trained["file"]).extract(photos)
+
+
+def test_a_file_may_grow_and_be_rounded_but_not_come_from_another_model(trained, photos, tmp_path):
+    new = second_trip(photos[3], Path(photos[0]).parent / "trip2")
+    npz(tmp_path, ["trip2/3.png", *NAMES], np.float16([[1, 2, 3], *VALUES]))
+    np.testing.assert_array_equal(from_recipe(trained).features(new)[0, :3], [1, 2, 3])
+    assert len(from_recipe(trained).features(photos)) == 10
+
+    other = npz(tmp_path, values=np.random.default_rng(1).normal(size=VALUES.shape))
+    for named in (None, other):
+        with pytest.raises(UserError, match="as if another model made them"):
+            from_recipe(trained, None, named).extract(photos)
+    with pytest.raises(UserError, match="as if another model made them"):
+        from_recipe(trained).extract(photos[9:])
+
+
+def test_an_unknown_image_from_elsewhere_gets_its_row_with_a_warning(trained, photos, tmp_path):
+    with pytest.warns(Notice, match="If they are other images"):
+        from_recipe(trained).extract([shutil.move(photos[9], tmp_path)])

@@ -1,6 +1,14 @@
 """What an encoder reads in place of pixels: a frozen backbone's features, or the user's own."""
 
-from weak_disentangle.backbones.attaching import attach
-from weak_disentangle.backbones.extractor import DEFAULT, Extractor
+from weak_disentangle.backbones.backbone import Backbone
+from weak_disentangle.backbones.choosing import DEFAULT, WITH_TEXT, attach, choose, from_recipe
 
-__all__ = ["DEFAULT", "Extractor", "attach"]
+
+class Extractor(Backbone):
+    """The earlier name, until its last callers have moved to the functions."""
+
+    choose = staticmethod(choose)
+    from_recipe = staticmethod(from_recipe)
+
+
+__all__ = ["DEFAULT", "WITH_TEXT", "Backbone", "Extractor", "attach", "choose", "from_recipe"]

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,15 +11,18 @@ import numpy as np
 
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io import arrayfile
-from weak_disentangle.io.text import some
+from weak_disentangle.io.text import fold, some
 from weak_disentangle.judgements.importing.matching import PathIndex, ends_with
 
 MAX_COLUMNS = 65_536
 _NAME_KEYS = ("image", "name", "file", "filename", "file_name", "path", "id")
 _VALUE_KEYS = ("feature", "embedding")
+# By suffix, the words that mark a file as a list of names. images.csv may be any table of them.
+_LISTS = dict.fromkeys((".csv", ".tsv"), frozenset({"name", "filename", "path", "filepath"}))
+_LISTS[".txt"] = _LISTS[".csv"] | {"image", "img", "file", "id", "list", "filelist"}
 _LAYOUTS = (
-    "Save it as np.savez(FILE, names=file_names, features=array), or as a CSV with an image "
-    "column and a column for each number."
+    "Save it as np.savez(FILE, names=file_names, features=array), as a bare array with names.txt "
+    "beside it, or as a CSV with an image column and a column for each number."
 )
 
 
@@ -31,7 +35,7 @@ class Embeddings:
 
     def rows_of(self, paths: Sequence[str], names: Sequence[str]) -> np.ndarray:
         """(n,) the row of each image, given its file and its name as the user writes it."""
-        claims = [self._rows_of(os.path.abspath(p), n) for p, n in zip(paths, names, strict=True)]
+        claims = list(map(self.candidates, map(os.path.abspath, paths), names))
         missing = [name for name, rows in zip(names, claims, strict=True) if not rows]
         if missing:
             raise UserError(
@@ -63,7 +67,9 @@ class Embeddings:
     def _index(self) -> PathIndex:
         return PathIndex(self.names)
 
-    def _rows_of(self, path: str, name: str) -> list[int]:
+    def candidates(self, path: str, name: str) -> list[int]:
+        """The rows that could be one image's."""
+
         def fits(written: str) -> bool:
             beside = os.path.join(self.path.parent, written)
             if os.path.isfile(beside) and not ends_with(path, written):
@@ -83,16 +89,18 @@ class Embeddings:
                 )
 
 
-def read_embeddings(file: str | os.PathLike[str]) -> Embeddings:
-    """From .npz, HDF5, Parquet or CSV."""
+def read_embeddings(file: str, encoding: str | None = None) -> Embeddings:
+    """From .npz, .npy, HDF5, Parquet or CSV."""
     path = Path(file).expanduser().absolute()
     if not path.is_file():
         raise UserError(f"There is no features file {file}.")
     suffix = path.suffix.lower()
     if suffix in (".pt", ".pth", ".pkl", ".pickle"):
         raise UserError(f"{file} is a pickle, which is unsafe to load. {_LAYOUTS}")
-    readers = {**dict.fromkeys(arrayfile.SUFFIXES, _read_arrays), ".parquet": _read_parquet}
-    found = readers.get(suffix, _read_csv)(path)
+    if suffix == ".parquet":
+        found = _read_parquet(path)
+    else:
+        found = (_read_arrays if suffix in arrayfile.SUFFIXES else _read_csv)(path, encoding)
     names, values = found.names, found.values
     if len(names) != len(values) or not len(names):
         raise UserError(f"{file} has {len(names):,} names and {len(values):,} rows of features.")
@@ -105,7 +113,7 @@ def read_embeddings(file: str | os.PathLike[str]) -> Embeddings:
         return dataclasses.replace(found, values=values.astype(np.float32, copy=False))
 
 
-def _read_arrays(path: Path) -> Embeddings:
+def _read_arrays(path: Path, encoding: str | None) -> Embeddings:
     stored = arrayfile.ArrayFile(path)
     keys = list(stored.shapes)
     numeric = [key for key in keys if stored.dtypes[key].kind in "fiub"]
@@ -116,10 +124,60 @@ def _read_arrays(path: Path) -> Embeddings:
         if value_key := _choose(path, "features", _named(tables, _VALUE_KEYS) or tables):
             names = [n if isinstance(n, bytes) else str(n) for n in stored.read(name_key).tolist()]
             return Embeddings(path, list(map(os.fsdecode, names)), stored.read(value_key))
+    elif len(numeric) == len(keys) == 1 and (beside := _list_beside(path)):
+        values = np.atleast_1d(stored.read(keys[0]))
+        return Embeddings(path, _read_names(beside, len(values), encoding), values)
     elif len(numeric) == len(keys) > 1 and len(set(stored.shapes.values())) == 1:
         # An array under each file name.
         return Embeddings(path, keys, np.stack([stored.read(key) for key in keys]))
     raise UserError(f"{path} does not hold both file names and a table of features. {_LAYOUTS}")
+
+
+def _list_beside(path: Path) -> Path | None:
+    """The file beside a bare array that lists its rows' images, going by what the files are called.
+
+    Of several, it is the one that shares most words with the array: val_names.txt for val.npy.
+    """
+
+    def words(file: Path) -> set[str]:
+        return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", fold(file.stem))}
+
+    shared = {
+        file: len(words(file) & words(path))
+        for file in sorted(path.parent.iterdir())
+        if file.suffix.lower() in _LISTS
+        and not file.name.startswith(".")
+        and (file.stem == path.stem or words(file) & _LISTS[file.suffix.lower()])
+    }
+    best = [file for file, count in shared.items() if count == max(shared.values())]
+    if len(best) > 1:
+        raise UserError(
+            f"Any of {some(file.name for file in best)} could name the rows of {path}. "
+            f"Call the right one {path.stem}.txt."
+        )
+    return best[0] if best else None
+
+
+def _read_names(path: Path, count: int, encoding: str | None) -> list[str]:
+    from weak_disentangle.io import csvfile, csvlayout  # Arrow is slow to import.
+
+    if path.suffix.lower() == ".txt":  # A name may have commas and spaces in it.
+        names = [line.strip() for line in csvlayout.read_lines(path, encoding)[0] if line.strip()]
+    else:
+        table = csvfile.read_table(path, expect=_NAME_KEYS, encoding=encoding)
+        names = table.text(_name_column(table.header))
+    if len(names) != count:
+        raise UserError(
+            f"{path} has {len(names):,} names, and the features beside it have {count:,} rows. "
+            "It must name each row's image, one a line and in the same order."
+        )
+    warn(f"The rows of features are taken to be the images that {path} lists, in its order.")
+    return names
+
+
+def _name_column(header: Sequence[str]) -> int:
+    named = _named(header, _NAME_KEYS)
+    return header.index(named[0]) if named else 0
 
 
 def _read_parquet(path: Path) -> Embeddings:
@@ -144,12 +202,11 @@ def _read_parquet(path: Path) -> Embeddings:
     return Embeddings(path, names, values, tuple(floats))
 
 
-def _read_csv(path: Path) -> Embeddings:
+def _read_csv(path: Path, encoding: str | None) -> Embeddings:
     from weak_disentangle.io.csvfile import read_table  # Arrow is slow to import.
 
-    table = read_table(path, expect=_NAME_KEYS)
-    named = _named(table.header, _NAME_KEYS)
-    name_column = table.header.index(named[0]) if named else 0
+    table = read_table(path, expect=_NAME_KEYS, encoding=encoding)
+    name_column = _name_column(table.header)
     others = [i for i in range(len(table.header)) if i != name_column]
     unnamed = [i for i in others if table.header[i].casefold() not in (*_NAME_KEYS, "label")]
     numeric = [i for i in unnamed if table.numeric_share(i) > 0.5]

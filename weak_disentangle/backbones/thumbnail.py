@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from PIL import Image
 
+from weak_disentangle.backbones.blocks import Block
+
 if TYPE_CHECKING:
     import jax
 
@@ -12,6 +14,7 @@ Array = TypeVar("Array", np.ndarray, "jax.Array")
 
 SIZE = 16
 WIDTHS = {"pixels": SIZE * SIZE * 3, "contrast": SIZE * SIZE}
+BLOCKS = tuple(Block(name, width, 0, "pixels") for name, width in WIDTHS.items())
 _FLAT = 0.01  # A standard deviation below this is noise, and is not magnified.
 
 

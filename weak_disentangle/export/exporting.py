@@ -5,7 +5,7 @@ import importlib.util
 import json
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +13,10 @@ import numpy as np
 
 from weak_disentangle import __version__, files
 from weak_disentangle.backbones import thumbnail
-from weak_disentangle.backbones.dinov2 import Weights
-from weak_disentangle.backbones.extractor import EMBEDDING, read_recipe
+from weak_disentangle.backbones.backbone import read_recipe
+from weak_disentangle.backbones.blocks import EMBEDDING
+from weak_disentangle.backbones.pretrained import Pretrained
+from weak_disentangle.backbones.transformer import Weights
 from weak_disentangle.errors import UserError
 from weak_disentangle.io.pixels import Recipe
 from weak_disentangle.uses.encoding import check_codes
@@ -121,14 +123,14 @@ def _front(model: "Model") -> _Front:
     inputs = {"images": tuple(how["shape"])}
     if recipe["file"]:
         inputs[EMBEDDING] = (recipe["widths"][EMBEDDING],)
-    network = model.extractor.network if recipe["sha256"] and model.extractor else None
+    network = cast(Pretrained, model.extractor) if recipe["sha256"] else None
 
     def read(weights: Weights, images: jax.Array, *embedding: jax.Array) -> jax.Array:
         images = jnp.round(255 * images) / 255  # Features are of 8-bit pixels, in `encode` too.
         blocks = [network.apply(weights, images)] if network else thumbnail.blocks(images)
         return jnp.concatenate([*embedding, *blocks], axis=1)[:, None, None]
 
-    return _Front(how, inputs, read, network.weights if network else {})
+    return _Front(how, inputs, read, network.load("float32") if network else {})
 
 
 def _in_words(front: _Front) -> str:
