@@ -1,6 +1,6 @@
 """Times the data layer on large inputs: a Shapes3D-sized file, long CSV files, photographs.
 
-    python benchmarks/data.py [--only=shapes3d|pairs|numbers|photos] [--dir=SCRATCH]
+    python benchmarks/data.py [--only=shapes3d|pairs|numbers|photos|deep] [--dir=SCRATCH]
 
 Each measurement runs in a new process. Private memory is the peak of anonymous resident memory,
 which leaves out the page cache (Linux only). Needs 7 GB of disk, which is freed afterwards.
@@ -19,6 +19,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import psutil
+import tifffile
 from PIL import Image
 
 from weak_disentangle.datasets.builtin import scene
@@ -66,6 +67,14 @@ def write_photos(folder: Path, numbers: range) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for i in numbers:
         (folder / f"{i}.jpg").write_bytes(content.getvalue() + str(i).encode())
+
+
+def write_frames(folder: Path, numbers: range) -> None:
+    """A thermal camera's 16-bit TIFF files, whose counts lie in a narrow range."""
+    folder.mkdir(exist_ok=True)
+    for i in numbers:
+        counts = np.random.default_rng(i).integers(51_300, 51_500, (120, 160), np.uint16)
+        tifffile.imwrite(folder / f"{i}.tif", counts)
 
 
 def write_judgements(path: Path, images: int, rows: int = 100_000) -> None:
@@ -122,7 +131,7 @@ def measure(title: str, work: Callable[..., None], *arguments: object) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("shapes3d", "pairs", "numbers", "photos"))
+    parser.add_argument("--only", choices=("shapes3d", "pairs", "numbers", "photos", "deep"))
     parser.add_argument("--dir", help="where to write the scratch files")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.dir) as scratch:
@@ -141,6 +150,12 @@ def main() -> None:
             measure("Load 1,000 12 MP JPEG files and 100,000 judgements", load, path, 64)
             write_photos(folder, range(1000, 1010))
             measure("Load them again, with ten more files", load, path, 64)
+        if args.only in (None, "deep"):
+            for count in (1_000, 10_000):
+                write_frames(folder := Path(scratch, f"frames{count}"), range(count))
+                measure(
+                    f"Load {count:,} 16-bit TIFF files of 160x120 at 120x120", load, folder, 120
+                )
         if args.only in (None, "shapes3d"):
             write_shapes3d(path := Path(scratch, "3dshapes.h5"))
             measure("Convert a Shapes3D-sized file", load, path, 64)

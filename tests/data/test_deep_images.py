@@ -186,6 +186,19 @@ def test_memory_holds_no_deep_image_for_longer_than_it_is_read(tmp_path):
     assert (many - few) / 70 < 8_000  # Bytes for its name and its survey. Its pixels take 131,072.
 
 
+def test_fits_counts_from_its_zero_and_a_cube_is_a_stack():
+    def read(values, **cards):
+        cards = {"SIMPLE": "T", "BITPIX": 16, "NAXIS": 2, "NAXIS1": 16, "NAXIS2": 16, **cards}
+        header = "".join(f"{key:8}= {value:>20}".ljust(80) for key, value in cards.items()) + "END"
+        content = header.ljust(2880).encode() + values[::-1].astype(">i2").tobytes().ljust(2880)
+        return imagefiles.read(io.BytesIO(content), None, pixels.reading()).values[..., 0]
+
+    counts = FRAMES[2].astype(int) * 257
+    assert np.array_equal(read(counts - 32_768, BZERO=32_768), counts)
+    with pytest.raises(UserError, match="a stack"):
+        read(FRAMES, NAXIS=3, NAXIS3=4)
+
+
 # Colour profiles.
 
 SRGB = imagecodecs.cms_profile("srgb")

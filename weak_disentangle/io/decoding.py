@@ -122,10 +122,10 @@ def _raster(
             image.draft(None, (min(largest, _side(size) if size else largest),) * 2)
         check_size(image.width * image.height)
         deep = _deep_channels(image)
-        raster = _from_pillow(image)
+        raster = _from_fits(image, source) if image.format == "FITS" else _from_pillow(image)
         if deep:
-            raster = raster._replace(values=_deep_png(source, deep))
-            raster = raster._replace(space="GRAY") if deep == "LA" else raster
+            space: Space = "GRAY" if deep == "LA" else "RGB"
+            raster = raster._replace(values=_deep_png(source, deep), space=space)
         tinted = "srgb" not in image.info and {"gamma", "chromaticity"} & set(image.info)
         return raster, (height, width), image.format in ("JPEG", "PNG", "WEBP") and not tinted
 
@@ -148,6 +148,18 @@ def _from_pillow(image: Image.Image) -> Raster:
         return raster._replace(orientation=image.getexif().get(274, 1))
     except Exception:  # The picture is sound, whatever is wrong with what is said of it.
         return raster._replace(notes=("the EXIF tags are damaged, so no rotation is applied.",))
+
+
+def _from_fits(image: ImageFile.ImageFile, file: IO[bytes]) -> Raster:
+    """Pillow overlooks a third axis, that 16 bits are signed, and the zero that they count from."""
+    file.seek(0)
+    cards = dict(re.findall(rb"(NAXIS3|BZERO) *= *([-+.\dE]+)", file.read(image.tile[0].offset)))
+    if float(cards.get(b"NAXIS3", 1)) > 1:
+        raise ValueError("a stack of several planes; save the one you mean")
+    values = _as_array(image)
+    if values.itemsize == 2:
+        values = values.astype(np.int16) + np.int32(float(cards.get(b"BZERO", 0)))
+    return Raster(values, "GRAY")
 
 
 def _as_array(image: Image.Image) -> np.ndarray:

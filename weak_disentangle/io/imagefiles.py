@@ -35,6 +35,7 @@ _SYSTEM_FOLDER = re.compile(
 )
 _MOST_COUNTED = 100_000  # Files in such folders. A drive's snapshots may hold millions.
 _WORKERS = min(8, os.cpu_count() or 1)
+_AT_ONCE = 1 << 27  # Bytes of files. Decoding one takes several times its size.
 T = TypeVar("T")
 
 
@@ -163,10 +164,10 @@ def stacks(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
 def each(work: Callable[[str], T], paths: Sequence[str]) -> Iterator[T]:
     """`map`, a few files ahead. Threads pay only for large files, and Pillow's warnings never."""
     decoding.formats()
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        for start in range(0, len(paths), 4 * _WORKERS):
-            batch = paths[start : start + 4 * _WORKERS]
-            large = os.path.exists(batch[0]) and os.path.getsize(batch[0]) > 50_000
-            with warnings.catch_warnings(action="ignore"):
-                results = list((pool.map if large else map)(work, batch))
-            yield from results
+    for start in range(0, len(paths), 4 * _WORKERS):
+        batch = paths[start : start + 4 * _WORKERS]
+        size = max(os.path.getsize(path) if os.path.exists(path) else 0 for path in batch)
+        workers = min(_WORKERS, 1 + _AT_ONCE // max(1, size))
+        with ThreadPoolExecutor(workers) as pool, warnings.catch_warnings(action="ignore"):
+            results = list((pool.map if size > 50_000 else map)(work, batch))
+        yield from results

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -60,7 +61,7 @@ def _pictures(tiff: TiffFile, every_band: bool) -> tuple[list[TiffPage], tuple[s
     whole = [page for page in pages if not page.is_reduced and not page.is_mask]
     if not whole:
         return pages[:1], ("the file holds only a preview or an overview, which is used.",)
-    whole = [whole[0], *(page for page in whole[1:] if not _is_small_copy(tiff, page, whole[0]))]
+    whole = [whole[0], *_other_pictures(tiff, *whole)]
     # These programs may write a whole stack behind one page's header.
     hidden = tiff.is_imagej or tiff.is_stk or tiff.is_shaped
     if len(whole) > 1 or whole[0].imagedepth > 1 or (hidden and _slices(tiff, whole[0]) > 1):
@@ -76,14 +77,16 @@ def _slices(tiff: TiffFile, page: TiffPage) -> int:
     return 1 if tiff.is_ome else max(series.size for series in tiff.series) // page.size
 
 
-def _is_small_copy(tiff: TiffFile, page: TiffPage, picture: TiffPage) -> bool:
-    """Whether a page that is not marked as reduced is a thumbnail or an overview all the same."""
-    if 2 * max(page.imagelength, page.imagewidth) > 1 + max(picture.shaped[2:4]):
-        return False
-    if tiff.is_svs or tiff.is_ndpi or tiff.is_qpi or page.is_subifd:  # Slides have labels too.
-        return True
-    small, large = (_sketch(tiff, each) for each in (page, picture))
-    return bool(small @ large > 0.9 * np.linalg.norm(small) * np.linalg.norm(large))
+def _other_pictures(tiff: TiffFile, picture: TiffPage, *others: TiffPage) -> Iterator[TiffPage]:
+    """Without the thumbnails and overviews that are not marked as such, or a slide's label."""
+    is_slide, large = tiff.is_svs or tiff.is_ndpi or tiff.is_qpi, None
+    for page in others:
+        if 2 * max(page.shaped[2:4]) > 1 + max(picture.shaped[2:4]):
+            yield page
+        elif not is_slide and not page.is_subifd:
+            small, large = _sketch(tiff, page), _sketch(tiff, picture) if large is None else large
+            if small @ large <= 0.9 * np.linalg.norm(small) * np.linalg.norm(large):
+                yield page
 
 
 def _sketch(tiff: TiffFile, page: TiffPage) -> np.ndarray:
