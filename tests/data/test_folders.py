@@ -149,7 +149,9 @@ def test_padding_equals_padding_the_whole_square(height, width):
     image, side = RNG.integers(256, size=(height, width, 1), dtype=np.uint8), max(height, width)
     margins = [((side - n) // 2, side - n - (side - n) // 2) for n in (height, width)]
     square = np.pad(image, [*margins, (0, 0)], mode="edge")
-    padded = pixels.prepare(image, {"shape": [16, 16, 1], "fit": "pad"})
+    padded = prepare_images(Image.fromarray(image[..., 0]), {"shape": [16, 16, 1], "fit": "pad"})[
+        1
+    ][0]
     assert np.array_equal(padded, pixels.resize(square[None], 16, 16)[0])
 
 

@@ -49,8 +49,7 @@ def on_training(how: Recipe, images: Surveys) -> list[str]:
 
 def on_new(recorded: Recipe, images: Surveys) -> None:
     """Warns of what was assumed of new images, and of any that the run's range does not suit."""
-    released = pixels.rules_of(recorded) < 3
-    for message in () if released else _assumptions(images):
+    for message in _assumptions(images):
         warn(message)
     together = Survey.join(images.values())
     for kind, (low, high) in together.extremes.items():
@@ -65,7 +64,7 @@ def on_new(recorded: Recipe, images: Surveys) -> None:
                 f"The {facts}, and training had none such. So each image is scaled by itself: "
                 f"{some(spans, 3)}. Save them as the training images were saved."
             )
-        elif beyond and released and kind == "float":
+        elif beyond and pixels.rules_of(recorded) < 3 and kind == "float":
             raise UserError(f"the {trained} Scale the images as those were.")
         elif beyond:
             warn(f"The {trained} Values outside that range are clipped, in {_named(beyond)}.")

@@ -157,11 +157,6 @@ def spelled_out(how: Recipe) -> Recipe:
     return {**adapt(how, Survey()), "ranges": ranges, "version": VERSION}
 
 
-def prepare(image: np.ndarray, recorded: Recipe) -> np.ndarray:
-    """(H, W, C) pixels as stored -> uint8 of the recipe's shape, from this image alone."""
-    return convert(image[None], adapt(recorded, Survey.of(image[None])))[0]
-
-
 def convert(images: np.ndarray, how: Recipe) -> np.ndarray:
     """(n, H, W, C) pixels as stored -> (n, *how["shape"]) uint8."""
     size, _, channels = how["shape"]
@@ -254,10 +249,3 @@ def _extend(images: np.ndarray, axis: int, length: int) -> np.ndarray:
     """Repeats both edges, until `axis` has that length."""
     places = np.arange(length) - (length - images.shape[axis]) // 2
     return images.take(places, axis, mode="clip")
-
-
-def check_scale(recorded: Recipe, images: Sequence[Survey]) -> None:
-    """The former name of `notices.on_new`."""
-    from weak_disentangle.io import notices
-
-    notices.on_new(recorded, {str(i): image for i, image in enumerate(images)})
