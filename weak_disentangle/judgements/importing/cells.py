@@ -29,7 +29,7 @@ class Unpacked:
     """A table with the columns that were made from its own. Those keep their numbers."""
 
     table: Table
-    written: Table  # As the file has it.
+    written: Table = dataclasses.field(init=False)  # As the file has it.
     notes: dict[int, str] = dataclasses.field(default_factory=dict)  # For a column that is used.
     sources: set[int] = dataclasses.field(default_factory=set)  # What others were made from.
     keys: dict[int, str] = dataclasses.field(default_factory=dict)  # The JSON key of a value.
@@ -37,14 +37,12 @@ class Unpacked:
     extracted: set[int] = dataclasses.field(default_factory=set)  # Blank if nothing was found.
     built: set[int] = dataclasses.field(default_factory=set)  # By a flag.
 
-    @classmethod
-    def of(cls, table: Table) -> "Unpacked":
-        made = cls(table, table)
-        for column in range(len(table.header)):
-            made._open_json(column)
-        for column in sorted(set(range(len(made.table.header))) - made.packed):
-            made._open_images(column)
-        return made
+    def __post_init__(self) -> None:
+        self.written = self.table
+        for column in range(len(self.table.header)):
+            self._open_json(column)
+        for column in sorted(set(range(len(self.table.header))) - self.packed):
+            self._open_images(column)
 
     def column(self, text: str) -> int:
         """By name or number; or a new one, from {A}/{B}, COLUMN~PATTERN or COLUMN:JSON_PATH."""

@@ -110,7 +110,7 @@ def import_table(
     rows_read = len(ledger.table) + len(ledger.table.left_out)
     filtering.drop_further_headers(ledger)
 
-    unpacked, answer_flags = Unpacked.of(ledger.table), _listed(answer)
+    unpacked, answer_flags = Unpacked(ledger.table), _listed(answer)
     if winner and not loser:  # Beside a left and a right image, the winner is the answer.
         answer_flags, winner = [*answer_flags, winner], None
     flags = {"left": left, "right": right, "winner": winner, "loser": loser, "judge": judge}
