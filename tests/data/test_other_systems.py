@@ -13,6 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from weak_disentangle.io import locations, shell, text
+from weak_disentangle.io.csvfile import read_table
+from weak_disentangle.judgements.importing.convert import import_table
+from weak_disentangle.judgements.paths import Finder
 
 WORDS = st.lists(st.text("ab é,;&|<>^%!$`'()#=\\:", min_size=1, max_size=8), max_size=3)
 
@@ -96,3 +99,31 @@ def test_a_file_is_known_by_what_it_is_and_not_by_its_spelling(tmp_path):
 
 def test_a_name_that_is_not_utf8_is_shown_part_by_part():
     assert text.readable(os.fsdecode("été/".encode() + b"caf\xe9\x82.png")) == "été/café\x82.png"
+
+
+def test_two_spellings_of_a_path_are_one_image_only_if_they_are_one_file(tmp_path):
+    for name in ("Photos/1.png", "Photos/2.png", "PHOTOS/1.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    if not (tmp_path / "photos").exists():
+        (tmp_path / "photos").symlink_to("Photos")  # As macOS and Windows would have it.
+    cells = ["Photos/1.png", tmp_path / "photos/1.png", "PHOTOS/1.png", tmp_path / "photos/2.png"]
+    (tmp_path / "t.csv").write_text("image,x\n" + "".join(f"{cell},1\n" for cell in cells))
+    finder = Finder()
+    first, again, other, _ = finder.column(read_table(tmp_path / "t.csv"), 0)
+    assert first == again and not finder.neighbours()
+    assert (other == first) == (tmp_path / "PHOTOS").samefile(tmp_path / "Photos")
+
+
+def test_an_import_names_images_on_another_drive_in_full(tmp_path, monkeypatch):
+    def relpath(path, start):
+        raise ValueError("path is on mount 'D:', start on mount 'C:'")
+
+    (tmp_path / "img").mkdir()
+    (tmp_path / "img/1.png").touch()
+    (tmp_path / "t.csv").write_text("image,size\n1,5\n")
+    monkeypatch.setattr(os.path, "relpath", relpath)
+    import_table(tmp_path / "t.csv", tmp_path / "img", tmp_path / "out.csv")
+    [cell] = read_table(tmp_path / "out.csv").text("image")
+    assert cell == (tmp_path / "img/1.png").as_posix()
+    assert Finder().find(str(tmp_path), cell) == str(tmp_path / "img/1.png")

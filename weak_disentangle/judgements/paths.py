@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from weak_disentangle.io.csvfile import Table
+from weak_disentangle.io.locations import identity
 from weak_disentangle.io.text import fold, readable
 
 _ABSOLUTE = re.compile(r"([A-Za-z]:)?/")
@@ -18,6 +19,7 @@ class Finder:
         self.numbers: dict[str, int] = {}  # By path. A file that is not there has a number too...
         self.missing: dict[str, str] = {}  # ...and here, by path, what to tell the user.
         self._listings: dict[str, tuple[set[str], dict[str, list[str]]]] = {}
+        self._spellings: dict[str, str] = {}  # Of the paths found, by their folded form.
         self._moved_from: list[str] | None = None
 
     def column(self, table: Table, column: int) -> np.ndarray:
@@ -38,19 +40,20 @@ class Finder:
 
     def neighbours(self) -> list[str]:
         """The unnamed files in the folders of the named ones, and in none below those."""
-        folders = {os.path.dirname(path) for path in self.numbers if path not in self.missing}
+        folders = sorted({os.path.dirname(p) for p in self.numbers if p not in self.missing})
         beside = (os.path.join(each, name) for each in folders for name in self._listing(each)[0])
-        return [path for path in beside if path not in self.numbers and os.path.isfile(path)]
+        files = (self._as_known(p) for p in beside if p not in self.numbers and os.path.isfile(p))
+        return [path for path in dict.fromkeys(files) if path not in self.numbers]
 
     def find(self, folder: str, cell: str) -> str | None:
         """The absolute path of the file that `cell` names from `folder`, if there is one."""
-        text = os.path.expanduser(cell.replace("\\", "/"))
+        text = os.path.expanduser(cell.replace("\\", "/")).replace(os.path.sep, "/")
         parts = [part for part in text.split("/") if part not in ("", ".")]
         if not _ABSOLUTE.match(text):
             # The reader drops the apostrophe of '-1.png, which a file's name may really have.
             return self._walk(folder, parts) or self._walk(folder, f"'{text}".split("/"))
         if os.path.isfile(text):
-            return os.path.abspath(text)
+            return self._as_known(os.path.abspath(text))
         # The data has moved, perhaps from Windows. All of it must have come from one folder, or
         # two different files could be taken for one.
         for depth in range(1, len(parts)):
@@ -70,7 +73,12 @@ class Finder:
             if len(matches) != 1:
                 return None
             path = os.path.join(path, matches[0])
-        return path if os.path.isfile(path) else None
+        return self._as_known(path) if os.path.isfile(path) else None
+
+    def _as_known(self, path: str) -> str:
+        """The first spelling of a file's path. On macOS and Windows, Photos/ is also photos/."""
+        first = self._spellings.setdefault(fold(path), path)
+        return first if first == path or identity(first) == identity(path) else path
 
     def _listing(self, folder: str) -> tuple[set[str], dict[str, list[str]]]:
         if folder not in self._listings:
