@@ -26,6 +26,8 @@ def read(tmp_path):
     ("text", "lines"),
     [
         (CLEAN, [2, 3]),
+        (f"```csv\n{CLEAN}```\n", [3, 4]),
+        (CLEAN.replace(",2", ",2\0"), [2, 3]),
         (CLEAN.replace("\n", "\r"), [2, 3]),
         ("sep=;\r\ngröße;y\r\n1,5;2\r\n-3,25;4\r\n", [3, 4]),
         ("My codes,,\n\n größe , y ,\n1.5, 2,\n,,\n  \n−3.25,4,\n", [4, 7]),

@@ -59,6 +59,7 @@ def make_images(tmp_path):
     "header",
     [
         "id,judgeId,chosen,notChosen",
+        "ID,JUDGEID,CHOSEN,NOTCHOSEN",
         "Decision ID,Judge,Script Chosen,Script Not Chosen",
         "id,user,selected_item,unselected_item",
         "id,rater,preferred,non-preferred",
@@ -99,6 +100,7 @@ def test_counts_become_a_row_a_vote(pairs, table, options):
 def test_a_winner_and_a_loser_may_have_counts(pairs):
     assert pairs("winner,loser,count\n1,2,2\n2,1,1\n3,4,0") == ["1>2", "1>2", "2>1"]
     assert pairs.done.dropped == {"there is no vote": [4]}
+    assert len(pairs("winner;loser;count\n1;2;1 500\n3;4;2e1")) == 1520
     assert pairs("winner,loser,winner_votes,loser_votes\n1,2,2,1") == ["1>2", "1>2", "1<2"]
 
 
@@ -108,6 +110,7 @@ def test_a_winner_and_a_loser_may_have_counts(pairs):
         ("a,b,x\n1,2,0.7", {"votes": {"x": "left"}}, "line 2: 'x' is no count"),
         ("a,b,win_a,win_b\n1,2,0.7,0.3", {}, "which column .* holds the answers"),
         ("winner,loser,count\n1,2,3\n3,4,-1\n5,6,", {}, "(?s)line 3: 'count' is no.*line 4"),
+        ("winner,loser,count\n1,2,3\n3,4,2\n5,6,#DIV/0!", {}, "line 4: '#DIV/0!'"),
         ("winner,loser,count\n1,2,900000000", {}, "the limit is 5,000,000"),
         ("a,b,x,n\n1,2,3,2", {"votes": {"x": "left"}, "count_column": "n"}, "do not add up"),
         ("img0,img1,win1,win2\n1,2,3,2", {}, "--votes=A=left"),  # Which side is 1?

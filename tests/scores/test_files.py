@@ -207,3 +207,12 @@ def test_the_flag_names_the_encoding_of_a_table(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["factors"][-1] == "размер"
     assert main(["guarantees", f"--factors={tmp_path / 'old.csv'}", *flags[1:]]) == 0
     assert "размер" in json.dumps(json.loads(capsys.readouterr().out), ensure_ascii=False)
+
+
+def test_remarks_are_no_factor_and_shuffled_codes_are_noticed(tmp_path):
+    header, *rows = CLEAN.replace("z0,z1", "z1,z0").splitlines()
+    noted = [f"{row},{'blurred' if i % 2 else 'fine'}" for i, row in enumerate(rows)]
+    (tmp_path / "t.csv").write_text("\n".join([f"{header},Remarks", *noted]))
+    with pytest.warns(Notice, match="not by number: z1, z0"):
+        result = score_files(tmp_path / "t.csv", metrics="none", align="order")
+    assert result["factors"] == ["a", "b", "c"]

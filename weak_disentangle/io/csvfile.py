@@ -272,7 +272,8 @@ def _cells(rows: Iterable[list[str]]) -> pa.Array:
     """All cells end to end, trimmed. As Python strings they would take five times the memory."""
     flat, parts = itertools.chain.from_iterable(rows), [pa.array([], pa.large_string())]
     while batch := list(itertools.islice(flat, 1 << 17)):
-        part = pc.utf8_trim_whitespace(pa.array(batch, pa.large_string()))
+        part = pc.ascii_rtrim(pa.array(batch, pa.large_string()), "\0")  # Fixed-width padding.
+        part = pc.utf8_trim_whitespace(part)
         if pc.any(pc.starts_with(part, "'")).as_py():
             part = pc.replace_substring_regex(part, _INERT, r"\1")
         parts.append(part)

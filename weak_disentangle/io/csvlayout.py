@@ -127,11 +127,11 @@ def joined_lines(path: object, lines: Sequence[str], layout: CsvLayout) -> list[
 
 
 def is_remark(row: list[str]) -> bool:
-    """Whether a row is blank, or a comment on a line of its own."""
-    if row and row[0].strip()[:1] not in ("", "#"):  # As nearly every row shows at once.
+    """Whether a row is blank, or a comment or a Markdown fence on a line of its own."""
+    if row and row[0].strip()[:1] not in ("", "#", "`"):  # As nearly every row shows at once.
         return False
     filled = [cell for cell in row if cell.strip()]
-    return not filled or (len(filled) == 1 and row[0].startswith("#"))
+    return not filled or (len(filled) == 1 and row[0].startswith(("#", "```")))
 
 
 def _is_file(cell: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io import arrayfile, csvfile
-from weak_disentangle.io.text import counted, some
+from weak_disentangle.io.text import counted, natural_order, some
 from weak_disentangle.scores import columns
 from weak_disentangle.scores.codes import as_codes
 from weak_disentangle.scores.columns import Choice
@@ -74,6 +74,10 @@ def score_files(
     else:
         raise UserError("Give either one FILE, or both --codes=FILE and --factors=FILE.")
     values = np.stack(list(z.values.values()), axis=1)[_matching_rows(z, s)]
+    is_numbered = all(name[-1:].isdigit() for name in z.values) and not code_columns
+    is_shuffled = is_numbered and list(z.values) != sorted(z.values, key=natural_order)
+    if is_shuffled and options.get("align") == "order":
+        warn(f"Codes go with factors in the file's order, not by number: {some(z.values, 12)}.")
     if describe:
         for line in (*_roles(z, s), *joined):
             describe(line)
@@ -206,11 +210,13 @@ def _from_table(table: csvfile.Table, what: str, names: list[str]) -> Columns:
 
 
 def _data_columns(table: csvfile.Table) -> list[str]:
-    """All but those that say which image a row is."""
+    """All but those that say which image a row is, and remarks."""
 
     def identifies(i: int, name: str) -> bool:
         if name in ("id", "row"):  # A factor too, such as a person's identity, if values repeat.
             return len(table.categories(i)[0]) == len(table)
+        if name.removesuffix("s") in ("note", "remark", "comment"):
+            return table.numeric_share(i) < 0.5
         unnamed = not name or name.startswith("unnamed: ")
         return name in (*_IMAGE_COLUMNS, "index") or (i == 0 and unnamed)
 

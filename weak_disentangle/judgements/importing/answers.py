@@ -1,6 +1,7 @@
 """What each row says: about which images and factor, by whom, and how many times."""
 
 import collections
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -154,7 +155,7 @@ class Answers:
             self._factor,
         )
         name = "" if answer is None or answer in self.unpacked.built else table.header[answer]
-        name = name.removeprefix("Answer.")
+        name = re.sub(r"(?i)^answer\.", "", name)  # As crowd platforms mark them.
         if answer in roles.raters:
             default = default or roles.raters[answer][1]
         elif len(roles.answers) > 1:

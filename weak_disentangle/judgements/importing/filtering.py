@@ -87,8 +87,9 @@ def drop_failures(ledger: Ledger, columns: Sequence[int]) -> None:
         table, name = ledger.table, ledger.table.header[column]
         if (failed := marks_failures(table, column)) is not None and failed.any():
             ledger.drop(failed, f"{name!r} is {some(table.take(failed).categories(column)[0], 3)}")
+            rest = some(map(repr, ledger.table.categories(column)[0]))
             ledger.notes.append(
-                f"{name!r} is taken to say which rows count. With --ignore_column={name}, all do."
+                f"Rows count where {name!r} is {rest}. With --ignore_column={name}, all do."
             )
 
 

@@ -28,7 +28,6 @@ TRUTHS = {
     **dict.fromkeys(("1", "1.0", "yes", "y", "true"), True),
     **dict.fromkeys(("0", "0.0", "-1", "no", "n", "false"), False),
 }
-WHOLE_NUMBER = re.compile(r"-?\d+([.,]0+)?")
 WINS = {
     *("winner", "winning", "win", "wins", "won", "better", "best", "chose", "chosen"),
     *("selected", "preferred", "picked"),
@@ -46,11 +45,16 @@ _BOOKKEEPING = {
     "comment",
 }
 _RATER = re.compile(rf"\b({'|'.join(JUDGES | OTHER_JUDGES)}|expert|reader) (\d+|[a-z])\b")
+_RUN_TOGETHER = re.compile(
+    rf"^({'|'.join(JUDGES | PICTURES)}|left|right|winner|loser|assignment|relative)"
+    r"(id|name|url|image|img|path|status)$"
+)
 
 
 def words(name: str) -> list[str]:
-    """Of leftImage_2: left, image and 2."""
-    return re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    """Of leftImage_2: left, image and 2. Of WORKERID: worker and id."""
+    found = re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+    return " ".join(_RUN_TOGETHER.sub(r"\1 \2", word) for word in found).split()
 
 
 def outcome_words(name: str) -> list[str]:

@@ -169,7 +169,7 @@ def _find_labels(
         labels = list(filter(free.is_plain, labels))
         # A lone column is the label, whatever else it could be.
         labels = [i for i in labels if i not in (*used, *roles.status)] or labels
-        labels = [i for i in labels if table.header[i].startswith("Answer.")] or labels
+        labels = [i for i in labels if table.header[i].lower().startswith("answer.")] or labels
         roles.status = [i for i in roles.status if i not in labels]
     # A column of factors' names goes with one of values. Otherwise "category" is a label.
     generic = [i for i in labels if naming.is_generic(table.header[i])]

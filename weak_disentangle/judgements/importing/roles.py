@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.io import csvnumbers
 from weak_disentangle.io.csvfile import Table
 from weak_disentangle.io.csvnumbers import MISSING
 from weak_disentangle.io.text import fold, some
@@ -127,13 +128,14 @@ class FreeColumns:
         return self.mostly(column, self.folder.has_file)
 
     def holds_counts(self, column: int) -> bool:
-        """Whether the cells are whole numbers, and do not merely number the rows."""
-        cells = self.sample(column)
-        if not cells or not all(naming.WHOLE_NUMBER.fullmatch(cell) for cell in cells):
+        """Whether most cells are whole numbers, and do not merely number the rows."""
+        first = self.table.take(np.arange(len(self.table))[:200], [column])
+        if not self.sample(column) or first.numeric_share(0) <= 0.5:
             return False
-        first = self.table.take(np.arange(len(self.table))[:200], [column]).text(0)
-        numbers = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 10]
-        return len(numbers) < 10 or np.mean(np.diff(numbers) == 1) < 0.7
+        numbers = csvnumbers.parse(first.columns[0], set, allow_empty=True)[0]
+        numbers = numbers[np.isfinite(numbers)]  # A slip is reported later, with its line.
+        is_rising = len(numbers) >= 10 and np.mean(np.diff(numbers) == 1) > 0.7
+        return 2 * np.count_nonzero(numbers % 1) <= len(numbers) and not is_rising
 
     def holds_truths(self, column: int) -> bool:
         cells = self.sample(column)
