@@ -8,16 +8,12 @@ from probe import world
 from probe.world import DESIGN, JUDGED, KIND, LIGHT, SIZE
 
 from weak_disentangle.judgements.judgements import GREATER, LESS
-from weak_disentangle.judgements.table import ImageTable
-from weak_disentangle.probe import validation, verdict
+from weak_disentangle.probe import validation
 from weak_disentangle.probe.folds import folds
-from weak_disentangle.probe.joint import JointFit
 
 
 def assess(factor):
-    found = verdict.assess(
-        JointFit(DESIGN, (), ()).refit([factor]), ImageTable.unnamed(world.COUNT)
-    )["factors"][0]
+    found = world.verdict_of(factor)["factors"][0]
     json.dumps(found, allow_nan=False)
     return found
 
@@ -101,9 +97,9 @@ def test_agreement_counts_votes_whichever_image_is_first():
     ends = np.arange(40).reshape(20, 2)
     votes = np.concatenate([np.full(20, GREATER), np.repeat([LESS, GREATER], [15, 5])])
     repeated = world.judged(np.concatenate([ends, ends[:, ::-1]]), votes, True)
-    assert validation.agreement(repeated)["value"] == pytest.approx(0.75)
+    assert assess(repeated)["agreement"]["value"] == pytest.approx(0.75)
     assert (
-        validation.agreement(world.judged(repeated.judgements.pairs[:25], votes[:25]))["value"]
+        assess(world.judged(repeated.judgements.pairs[:25], votes[:25]))["agreement"]["value"]
         is None
     )
 

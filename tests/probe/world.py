@@ -6,7 +6,11 @@ import numpy as np
 
 from weak_disentangle.backbones.blocks import Block
 from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LABEL, LESS, SAME, Judgements
+from weak_disentangle.judgements.table import ImageTable
+from weak_disentangle.probe import verdict
 from weak_disentangle.probe.basis import Basis
+from weak_disentangle.probe.joint import JointFit
+from weak_disentangle.probe.lookalikes import Groupings
 from weak_disentangle.probe.questions.base import JudgedFactor
 from weak_disentangle.probe.questions.category import CATEGORY
 from weak_disentangle.probe.questions.ordered import ORDERED
@@ -75,6 +79,12 @@ def labels(values, ordered):
         ordered,
         classes=np.unique(values, return_inverse=True)[1],
     )
+
+
+def verdict_of(*factors, design=DESIGN, table=None):
+    table = table or ImageTable.unnamed(len(design.values))
+    groupings = Groupings.of(design, table, np.arange(len(table)))
+    return verdict.assess(JointFit(design, (), ()).refit(factors), table, groupings)
 
 
 def correlation(fit, truth):

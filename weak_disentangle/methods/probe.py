@@ -62,18 +62,23 @@ def check(task: Task, config: Config) -> None:
 
 def solve(task: Task, config: Config, dataset: Dataset) -> Solution:
     gathered = _gather(config, dataset)
-    probe = fit_dataset(dataset, gathered, ProbeOptions(config.probe.numbers, seed=config.seed))
+    options = ProbeOptions(
+        config.probe.numbers, restrictive=config.probe.restrictive, seed=config.seed
+    )
+    probe = fit_dataset(dataset, gathered, options)
     numbers = list(map(dataset.factor_names.index, probe.factor_names))
     state = {"mean": probe.basis.mean, "weights": probe.weights, "offset": probe.offset}
     state |= {f"axes_{i:02}": axes for i, axes in enumerate(probe.basis.axes.values())}
-    fits = list(zip(numbers, probe.joint.fits, probe.units, strict=True))
-    state |= {f"root_{k:02}": fit.root() / unit for k, fit, unit in fits}
-    state["floor"] = np.concatenate([fit.scatter / unit**2 for _, fit, unit in fits], dtype="f4")
+    roots, floors = zip(*map(probe.uncertainty, range(len(numbers))), strict=True)
+    state |= {f"root_{k:02}": root for k, root in zip(numbers, roots, strict=True)}
+    state["floor"] = np.concatenate(floors, dtype=np.float32)
 
     verdict = probe.verdict()
     factors = verdict["factors"]
     for mistake in (mistake for one in factors for mistake in one["mistakes"]):
         mistake["rows"] = gathered.rows[mistake["rows"]].tolist()
+    if shown := verdict.get("lookalikes"):
+        shown["rows"] = [gathered.rows[rows].tolist() for rows in shown["rows"]]
     ranked = {one["name"]: one["accuracy"] for one in factors if one["kind"] == "ordered"}
     unranked = undefined("nothing puts it in order")
     accuracies = [ranked.get(name, unranked) for name in dataset.factor_names]
@@ -101,7 +106,7 @@ def _gather(config: Config, dataset: Dataset) -> Gathered:
 
 METHOD = Method(
     build,
-    options={"probe": {"numbers": "auto"}},
+    options={"probe": {"numbers": "auto", "restrictive": True}},
     check=check,
     limits={"probe.numbers": ("auto", "ordered", "names")},
     solve=solve,

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from weak_disentangle.backbones.blocks import Block, columns_of
+from weak_disentangle.probe.ignoring import Ignored
 
 COMPONENTS = 1280  # Shared equally among the blocks.
 MOST_COMPONENTS = 768  # Of one block.
@@ -29,6 +30,7 @@ class Design:
     values: np.ndarray  # (N, R) float32
     blocks: dict[str, slice]  # Columns, in order. Within a block the variance falls.
     pixels: tuple[str, ...] = ()  # The blocks that need no network.
+    ignored: Ignored | None = None  # What codes must not follow.
 
     @functools.cached_property
     def joint_axes(self) -> np.ndarray:
@@ -42,7 +44,15 @@ class Design:
             return None
         parts = {name: self.values[:, self.blocks[name]] for name in self.pixels}
         blocks = spans({name: part.shape[1] for name, part in parts.items()})
-        return dataclasses.replace(self, values=np.hstack(list(parts.values())), blocks=blocks)
+        design = Design(np.hstack(list(parts.values())), blocks, self.pixels)
+        return design.ignoring(self.ignored.values) if self.ignored else design
+
+    def ignoring(self, covariates: np.ndarray) -> "Design":
+        """With codes that do not follow `covariates` (N, C)."""
+        if not covariates.shape[1]:
+            return self
+        ignored = Ignored.of(covariates, self.values, _sample(len(self.values)))
+        return dataclasses.replace(self, ignored=ignored)
 
 
 class Basis(NamedTuple):

@@ -1,6 +1,7 @@
 """From all the judgements to each factor's own, and the question that it answers."""
 
-from collections.abc import Collection, Sequence
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from weak_disentangle.io.text import fold
 from weak_disentangle.judgements.judgements import GREATER, LESS, SAME, Judgements
 from weak_disentangle.judgements.questions import Prompt
 from weak_disentangle.probe.basis import Design
+from weak_disentangle.probe.orders import with_implied
 from weak_disentangle.probe.questions.base import JudgedFactor
 from weak_disentangle.probe.questions.category import CATEGORY, labels_are_names
 from weak_disentangle.probe.questions.ordered import ORDERED
@@ -19,19 +21,21 @@ def list_factors(
     prompts: Sequence[Prompt] = (),
     numbers: str = "auto",
     measured: Collection[str] = (),
+    ends: Mapping[str, np.ndarray] | None = None,
 ) -> list[JudgedFactor]:
-    """Those that some row speaks of, in the order of their names."""
-    kinds = {fold(prompt.factor): prompt.kind for prompt in prompts}
-    return [
-        _factor(
-            design,
-            judgements.about(k),
-            kinds.get(fold(name), ""),
-            "ordered" if name in measured else numbers,
-        )
-        for k, name in enumerate(judgements.factor_names)
-        if judgements.factors[:, k].any()
-    ]
+    """Those that some row speaks of, or that have `ends`, which are by folded name."""
+    kinds, ends, found = {fold(prompt.factor): prompt.kind for prompt in prompts}, ends or {}, []
+    named = set(map(fold, judgements.factor_names))
+    more = [prompt.factor for prompt in prompts if fold(prompt.factor) in ends.keys() - named]
+    judgements = judgements.with_factors([*judgements.factor_names, *more])
+    for k, name in enumerate(judgements.factor_names):
+        if judgements.factors[:, k].any() or fold(name) in ends:
+            kind = "rank" if fold(name) in ends else kinds.get(fold(name), "")
+            factor = _factor(
+                design, judgements.about(k), kind, "ordered" if name in measured else numbers
+            )
+            found.append(dataclasses.replace(factor, ends=ends.get(fold(name))))
+    return found
 
 
 def _factor(design: Design, rows: Judgements, kind: str, numbers: str) -> JudgedFactor:
@@ -39,7 +43,7 @@ def _factor(design: Design, rows: Judgements, kind: str, numbers: str) -> Judged
     (name,), levels = rows.factor_names, rows.levels[0] if rows.levels else ()
     words = len(levels) > 0 and isinstance(levels[0], str)
     if kind == "rank" or np.isin(rows.answers, (GREATER, LESS)).any():
-        return JudgedFactor(name, ORDERED, _words_as_ties(rows) if words else rows)
+        return JudgedFactor(name, ORDERED, _words_as_ties(rows) if words else with_implied(rows))
     if kind == "share" or words or not len(rows.labels) or numbers == "names":
         return JudgedFactor(name, CATEGORY, rows)
     as_names = numbers == "auto" and labels_are_names(design, rows)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from weak_disentangle import backbones
 from weak_disentangle.backbones.blocks import Block, blocks_of
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.datasets.groups import pair_rows
@@ -32,16 +33,19 @@ def fit_dataset(
 ) -> Probe:
     """By default, to all that is said of all its images. With no features it reads the pixels."""
     rows, judgements, table = gathered or gather(dataset, dataset.supervision)
+    text = None
     if dataset.features is None:
         values = dataset.images.read(rows).reshape(len(rows), -1)
         blocks: tuple[Block, ...] = (Block("pixels", values.shape[1], 0, "pixels"),)
     else:
         values, blocks = dataset.features.values, blocks_of(dataset.features.recipe)
         values = values if len(rows) == len(values) else values[rows]
+        if any(prompt.low for prompt in dataset.prompts):
+            text = backbones.from_recipe(dataset.features.recipe).text
     kinds = zip(dataset.factor_names, dataset.table.kinds, strict=True)
     measured = frozenset(name for name, kind in kinds if kind == "continuous")
     options = dataclasses.replace(options, measured=measured)
-    probe = Probe.fit(values, blocks, judgements, table, dataset.prompts, options=options)
+    probe = Probe.fit(values, blocks, judgements, table, dataset.prompts, text, options)
     if not probe.factor_names:
         raise UserError(f"{dataset.name} has no judgement or label that probe can learn from.")
     return probe

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 
 from weak_disentangle.judgements.judgements import Judgements
-from weak_disentangle.probe.basis import Design
 from weak_disentangle.probe.folds import folds
+from weak_disentangle.probe.joint import JointFit
 from weak_disentangle.probe.questions.base import JudgedFactor
 from weak_disentangle.scores.score import Score, proportion, score, undefined
 
 FEWEST = 20  # Pairs to take an accuracy on; for a category, half as many of each answer.
-FEWEST_REPEATS = 10
+FEWEST_GROUPS = 10  # Of specimens, or of other images that count as one.
 
 
 class Trials(NamedTuple):
@@ -36,6 +36,69 @@ class Validation(NamedTuple):
     size: float  # The mean number of judgements and labels that a fit had.
 
 
+class Tested(NamedTuple):
+    """One fold: rows to test on, and weights from fits that saw none of their groups."""
+
+    rows: Judgements
+    weights: dict[int, np.ndarray]  # By factor, before they are made restrictive.
+    smaller: list[np.ndarray]  # The tested factor's, from shares of the fold's training rows.
+    size: int  # How many those are in all.
+
+
+class CrossValidation(NamedTuple):
+    """Of factor k."""
+
+    joint: JointFit
+    k: int
+    groups: np.ndarray  # (N,)
+    folds: list[Tested]
+
+    def trials(self, weights: Iterable[np.ndarray] | None = None) -> Trials:
+        """Of other `weights` (R, codes), one for each fold, or else of the factor's own."""
+        if weights is None:
+            weights = (self.joint.restricted(self.k, fold.weights) for fold in self.folds)
+        return self.trials_of(self.joint.design.values @ each for each in weights)
+
+    def trials_of(self, codes: Iterable[np.ndarray]) -> Trials:
+        tests = zip(codes, (fold.rows for fold in self.folds), strict=False)
+        return try_codes(self.joint.factors[self.k], tests, self.groups)
+
+    def curve(self, shares: Sequence[float]) -> list[Validation]:
+        """For the `shares` that it was made with, and then for all. The pairs are the same."""
+        size, found = float(np.mean([fold.size for fold in self.folds] or [0])), []
+        for i, share in enumerate(shares):
+            parts = (fold.weights | {self.k: fold.smaller[i]} for fold in self.folds)
+            trials = self.trials(self.joint.restricted(self.k, each) for each in parts)
+            found.append(Validation(trials, share * size))
+        return [*found, Validation(self.trials(), size)]
+
+
+def cross_validate(
+    joint: JointFit,
+    k: int,
+    testable: Judgements,
+    groups: np.ndarray,
+    *,
+    shares: Sequence[float] = (),
+    others: Iterable[int] = (),
+    quick: bool = False,
+) -> CrossValidation:
+    """Factor k's regularisation and blocks are chosen anew in every fold, unless it is `quick`.
+
+    The `others`, and those that its code is rid of, are also fitted without the tested groups.
+    """
+    factor, design, found = joint.factors[k], joint.design, []
+    others = {*others, *np.flatnonzero(joint.leaks[k]).tolist()} - {k}
+    for train, test in folds(groups[factor.judgements.images], groups[testable.images]):
+        whole = factor.fit(design, train, joint.fits[k] if quick else None)
+        rows, places = np.flatnonzero(train), np.random.default_rng(0).permutation(train.sum())
+        smaller = [factor.fit(design, rows[places < s * len(rows)], whole).weights for s in shares]
+        unseen = np.isin(groups, groups[testable.images[test]])
+        weights = joint.without(unseen, others) | {k: whole.weights}
+        found.append(Tested(testable.take(test), weights, smaller, len(rows)))
+    return CrossValidation(joint, k, groups, found)
+
+
 def try_codes(
     factor: JudgedFactor, tests: Iterable[tuple[np.ndarray, Judgements]], groups: np.ndarray
 ) -> Trials:
@@ -52,30 +115,6 @@ def try_codes(
     return trials.take(~np.isnan(trials.credit))
 
 
-def cross_validate(
-    design: Design,
-    factor: JudgedFactor,
-    testable: Judgements,
-    groups: np.ndarray,
-    shares: Sequence[float] = (),
-) -> list[Validation]:
-    """Of fits on `shares` of each fold's training side, and last on all of it. The pairs tried are
-    the same in each. Regularisation and blocks are chosen anew in every fold.
-    """
-    tests: list[list[tuple[np.ndarray, Judgements]]] = [[] for _ in range(len(shares) + 1)]
-    sizes = []
-    for train, test in folds(groups[factor.judgements.images], groups[testable.images]):
-        whole, rows = factor.fit(design, train), np.flatnonzero(train)
-        places = np.random.default_rng(0).permutation(len(rows))
-        smaller = [factor.fit(design, rows[places < s * len(rows)], whole) for s in shares]
-        for found, one in zip(tests, [*smaller, whole], strict=True):
-            found.append((design.values @ one.weights, testable.take(test)))
-        sizes.append(len(rows))
-    size = float(np.mean(sizes or [0]))
-    each = zip(tests, [*shares, 1], strict=True)
-    return [Validation(try_codes(factor, t, groups), s * size) for t, s in each]
-
-
 def balanced_count(trials: Trials) -> int:
     """How many pairs there would be, were every side as rare as the rarest."""
     counts = np.unique(trials.sides, return_counts=True)[1]
@@ -84,10 +123,11 @@ def balanced_count(trials: Trials) -> int:
 
 def accuracy(trials: Trials) -> Score:
     """With Wilson's interval, for as many independent pairs as these are worth."""
-    if balanced_count(trials) < FEWEST:
+    groups = len(np.unique(trials.groups))
+    if balanced_count(trials) < FEWEST or groups < FEWEST_GROUPS:
         return undefined("too few judgements could be tested on images that a fit had not seen")
     value, error = mean_and_error(trials.groups, trials.credit, trials.sides)
-    worth = min(balanced_count(trials), len(np.unique(trials.groups)) / 2)
+    worth: float = min(balanced_count(trials), groups)
     if error > 0:
         worth = min(len(trials.credit), value * (1 - value) / error**2)
     return score(value, *proportion(value, max(int(worth), 1)), chance=0.5, ceiling=1)
@@ -111,47 +151,26 @@ def implied_gain(whole: Trials, half: Trials) -> float:
     return float(value - 1 + np.arccos(steady * np.cos(np.pi * (1 - value))) / np.pi)
 
 
-def mean_and_error(pairs: np.ndarray, credit: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
-    """The mean credit, and its standard error when pairs that hold one image err together.
+def mean_and_error(
+    groups: np.ndarray, values: np.ndarray, sides: np.ndarray | None = None
+) -> tuple[float, float]:
+    """The mean of pairs' `values`, and its standard error when those that hold one group err
+    together. With `sides`, it is the mean of each side's mean.
 
     That is the dyadic cluster-robust variance (Fafchamps and Gubert 2007), widened as by
-    Student's t for few images, and never less than that of independent pairs.
+    Student's t for few groups, and never less than that of independent pairs of groups.
     """
+    sides = np.zeros(len(values)) if sides is None else sides
     _, side, counts = np.unique(sides, return_inverse=True, return_counts=True)
-    means = np.bincount(side, credit) / counts
-    residuals = (credit - means[side]) / counts[side]
-    images, ends = np.unique(pairs, return_inverse=True)
-    by_image = np.bincount(ends.ravel(), np.repeat(residuals, 2))
-    by_pair = np.bincount(_distinct(ends)[1], residuals)
-    variance = max(by_image @ by_image - by_pair @ by_pair, by_pair @ by_pair)
-    count = max(len(images), 4)
+    means = np.bincount(side, values) / counts
+    residuals = (values - means[side]) / counts[side]
+    distinct, ends = np.unique(groups, return_inverse=True)
+    across = ends[:, 0] != ends[:, 1]  # A pair within one group counts for it once.
+    by_group = np.bincount(ends.ravel(), np.c_[residuals, residuals * across].ravel())
+    pairs, which = np.unique(np.sort(ends, axis=1), axis=0, return_inverse=True)
+    by_pair = np.bincount(which, residuals)
+    twice = np.sum(by_pair[pairs[:, 0] != pairs[:, 1]] ** 2)
+    variance = max(by_group @ by_group - twice, by_pair @ by_pair)
+    count = max(len(distinct), 4)
     widening = np.sqrt(count / (count - 3)) * special.stdtrit(count - 1, 0.975) / 1.96
     return float(means.mean()), float(np.sqrt(variance) * widening)
-
-
-def agreement(factor: JudgedFactor) -> Score:
-    """How often two votes on one pair agree. As in the accuracy, a ranking's ties are left out."""
-    question, rows = factor.question, factor.judgements.as_first()
-    rows, ordered = (
-        rows.take(np.isin(rows.relations, (question.yes, question.no))),
-        question.kind == "ordered",
-    )
-    pairs, yes = rows.images, rows.relations == question.yes
-    if ordered:
-        yes = yes == (pairs[:, 0] < pairs[:, 1])
-    distinct, which = _distinct(pairs)
-    votes, ayes = np.bincount(which), np.bincount(which, yes)
-    repeated = votes > 1
-    # A file of share rows alone holds no dissent: it has no way to.
-    if repeated.sum() < FEWEST_REPEATS or (yes.all() and not ordered):
-        return undefined("too few pairs were judged twice")
-    votes, ayes = votes[repeated], ayes[repeated]
-    credit = 1 - 2 * ayes * (votes - ayes) / (votes * (votes - 1))
-    value, error = mean_and_error(distinct[repeated], credit, np.zeros(len(credit)))
-    worth = value * (1 - value) / error**2 if error > 1e-9 else len(credit)
-    return score(value, *proportion(value, max(int(worth), 1)), chance=0.5, ceiling=1)
-
-
-def _distinct(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different pairs, whichever image is first, and the place of each row among them."""
-    return np.unique(np.sort(pairs, axis=1), axis=0, return_inverse=True)

@@ -113,12 +113,9 @@ def _named_rows(arrangements: Sequence[Arrangement], verdict: Verdict | None) ->
 def _from_file(path: str, recipe: pixels.Recipe) -> Image.Image | None:
     """The whole image, on the scale of brightness that training used. None if it has gone."""
     try:
-        values = imagefiles.read_image(path, _SIDE // 4)[None]
+        values = imagefiles.show(path, _SIDE // 4, recipe).values
     except (UserError, OSError):
         return None
-    height, width = values.shape[1:3]
-    side = min(_SIDE, max(height, width))
-    whole: pixels.Recipe = {**recipe, "shape": [side, side, 3], "fit": "stretch"}
-    square = pixels.convert(values, pixels.adapt(whole, pixels.survey([values])))[0]
-    across, down = (max(1, side * edge // max(height, width)) for edge in (width, height))
-    return Image.fromarray(square).resize((across, down), Image.Resampling.LANCZOS)
+    image = Image.fromarray(values[..., 0] if values.shape[2] == 1 else values).convert("RGB")
+    image.thumbnail((_SIDE, _SIDE), Image.Resampling.LANCZOS)
+    return image

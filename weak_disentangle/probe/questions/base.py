@@ -34,6 +34,14 @@ class Fit(Protocol):
     def scatter(self) -> np.ndarray:
         """(codes,) the variance that a code has besides that of its weights."""
 
+    @property
+    def uncertainty(self) -> float:
+        """The mean posterior variance of a code, as a share of its own variance over the images."""
+
+    @property
+    def confounding(self) -> float:
+        """The share of the factor's variance that goes with the ignored columns."""
+
     def root(self) -> np.ndarray:
         """(R, r), whose product with its transpose is the covariance of each code's weights."""
 
@@ -54,7 +62,9 @@ class Question(Protocol):
     yes: Relation  # The answer that `signal` rises with,
     no: Relation  # and its opposite. Any other answer is left out of an accuracy.
 
-    def fit(self, design: Design, judgements: Judgements, start: Any = None) -> Fit:
+    def fit(
+        self, design: Design, judgements: Judgements, start: Any, ends: np.ndarray | None
+    ) -> Fit:
         """An earlier fit as `start` lends its regularisation and blocks, which is quicker."""
 
     def probability(self, fit: Any, pairs: np.ndarray) -> np.ndarray:
@@ -83,17 +93,23 @@ class JudgedFactor:
     question: Question
     judgements: Judgements  # As `Judgements.about` gives them.
     numbers_as_names: bool = False  # Whether that was a guess about its labels.
+    ends: np.ndarray | None = None  # (R,) weights that run from its low end to its high one.
 
     def fit(self, design: Design, rows: np.ndarray | None = None, start: Fit | None = None) -> Fit:
         """To all of its judgements, or to those that `rows` choose."""
         given = self.judgements if rows is None else self.judgements.take(rows)
-        return self.question.fit(design, given, start)
+        return self.question.fit(design, given, start, self.ends)
 
     def says_the_same_as(self, other: "JudgedFactor") -> bool:
         """Whether a fit to one is a fit to the other."""
-        return self.question is other.question and all(
-            np.array_equal(getattr(self.judgements, key), getattr(other.judgements, key))
-            for key in ("images", "relations", "judges", "classes", "matched")
+        same_ends = np.array_equal(self.ends, other.ends)  # type: ignore[arg-type]
+        return (
+            self.question is other.question
+            and same_ends
+            and all(
+                np.array_equal(getattr(self.judgements, key), getattr(other.judgements, key))
+                for key in ("images", "relations", "judges", "classes", "matched")
+            )
         )
 
 

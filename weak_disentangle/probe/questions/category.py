@@ -49,6 +49,8 @@ class CategoryFit:
     doubt: np.ndarray  # (P + L,): the probability of a mistake.
     information: np.ndarray  # (r, r): what the pairs say of a code's weights, in the chosen axes.
     scatter: np.ndarray  # (codes,) the variance among images of one category.
+    uncertainty: float = 0.0  # Neither is estimated.
+    confounding: float = 0.0
 
     def root(self) -> np.ndarray:
         """(R, r), whose product with its transpose is the covariance of each code's weights.
@@ -178,11 +180,18 @@ def _outer(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _axes(design: Design, block: str | None) -> np.ndarray:
-    """(R, r): the directions among which codes are sought."""
+    """(R, r): the directions among which codes are sought. None moves with an ignored column."""
     if block is None:
-        return design.joint_axes
-    first, last = design.blocks[block].start, design.blocks[block].stop
-    return np.eye(design.values.shape[1], min(last - first, BLOCK_COMPONENTS), -first, np.float32)
+        axes = design.joint_axes
+    else:
+        first, last = design.blocks[block].start, design.blocks[block].stop
+        axes = np.eye(
+            design.values.shape[1], min(last - first, BLOCK_COMPONENTS), -first, np.float32
+        )
+    if design.ignored:
+        moving = linalg.orth((design.ignored.pattern @ axes).T, rcond=1e-4)
+        axes = axes - axes @ moving @ moving.T
+    return axes
 
 
 class _Trial(NamedTuple):
@@ -315,7 +324,7 @@ class Category:
     chance, yes, no = 0.5, SAME, DIFFERENT
 
     def fit(
-        self, design: Design, judgements: Judgements, start: CategoryFit | None = None
+        self, design: Design, judgements: Judgements, start: CategoryFit | None, ends: object
     ) -> CategoryFit:
         return fit_category(design, judgements, start)
 

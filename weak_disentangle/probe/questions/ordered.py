@@ -4,15 +4,19 @@ The code is f = z . w, with w ~ N(0, v_b) in block b. A judge sees d = f(a) - f(
 noise, or lapses and answers as if about two other images. A label is f plus noise of its own.
 Expectation propagation gives the posterior of w. Between its sweeps the v_b, the labels' noise and
 each judge's rate of lapses move to where the judgements are likeliest.
+
+Two more blocks may join the design's. The factor's ends give one column, whose weight is expected
+to be positive until the judgements say otherwise. Ignored columns are covariates.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 import scipy  # Its submodules load on first use, and scipy.stats takes a second.
-from scipy import special
+from scipy import linalg, special
 
 from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME, Judgements
 from weak_disentangle.probe import regression
@@ -28,58 +32,196 @@ POOLING = 0.4  # A block's variance is drawn to the geometric mean of all, as by
 LAPSES = 0.1  # The rate expected of a judge, with the weight of `TRUST` judgements.
 TRUST = 10
 WRONG_LABELS = 0.03
+ENDS = 1.1  # The weight expected of the ends' code, which has a deviation of 1,
+ENDS_VARIANCE = 0.1  # and the variance of that weight,
+ENDS_TRUST = 3.0  # which is held as by so many weights.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Columns:
+    """The E columns of the regression: the design's R, the ends' one, and the covariates."""
+
+    design: Design
+    ends: np.ndarray | None
+
+    @functools.cached_property
+    def extra(self) -> list[np.ndarray]:
+        """(N, width) for each further block."""
+        ends = [] if self.ends is None else [self.design.values @ self.ends[:, None]]
+        return ends + ([self.design.ignored.values] if self.design.ignored else [])
+
+    @functools.cached_property
+    def blocks(self) -> list[slice]:
+        edges = self.design.values.shape[1] + np.cumsum([0, *(x.shape[1] for x in self.extra)])
+        return [*self.design.blocks.values(), *map(slice, edges[:-1], edges[1:])]
+
+    @property
+    def prior_mean(self) -> np.ndarray:
+        """(E,)"""
+        mean = np.zeros(self.blocks[-1].stop, np.float32)
+        if self.ends is not None:
+            mean[len(self.ends)] = ENDS
+        return mean
+
+    def first_variances(self) -> np.ndarray:
+        """(blocks,) before any judgement."""
+        count, has_ends = len(self.design.blocks), self.ends is not None
+        own = [(SPREAD**2 - has_ends * ENDS**2) / count] * count
+        return np.array(own + [ENDS_VARIANCE] * has_ends + [1.0] * bool(self.design.ignored))
+
+    def rows(self, judgements: Judgements) -> np.ndarray:
+        """(P + L, E): differences of pairs, then labelled images less their mean."""
+        rows = np.empty((len(judgements), self.blocks[-1].stop), np.float32)
+        for part in chunks(len(rows)):
+            a, b = judgements.images[part].T
+            rows[part] = np.hstack(
+                [x[a] - (a != b)[:, None] * x[b] for x in (self.design.values, *self.extra)]
+            )
+        if len(labelled := rows[len(judgements.pairs) :]):
+            labelled -= labelled.mean(axis=0)
+        return rows
+
+    def of_code(self, weights: np.ndarray) -> np.ndarray:
+        """(E, ...) -> (R, ...): with the ends folded in, and the covariates dropped."""
+        own = weights[: self.design.values.shape[1]]
+        return own if self.ends is None else own + np.multiply.outer(self.ends, weights[len(own)])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class OrderedFit:
-    design: Design
-    weights: np.ndarray  # (R, 1): the posterior mean.
+    columns: _Columns
+    judgements: Judgements
+    posterior: np.ndarray  # (E,) the mean of the weights.
     variances: np.ndarray  # (blocks,): the prior's.
     lapse: float  # How often an obvious comparison is answered wrongly.
     doubt: np.ndarray  # (P + L,): the probability of a mistake, given everything else.
-    judgements: Judgements
-    precisions: np.ndarray  # (P + L,): what each judgement and label says, as a Gaussian.
+    # (P + L,) what each row says, as a Gaussian observation less its prior mean.
+    targets: np.ndarray
+    precisions: np.ndarray
+    unknown: float  # The mean posterior variance of an image's code.
+
+    @property
+    def design(self) -> Design:
+        return self.columns.design
+
+    @functools.cached_property
+    def weights(self) -> np.ndarray:
+        return self._code(self.posterior)
 
     @property
     def scatter(self) -> np.ndarray:
-        """(1,) the variance that a code has besides that of its weights."""
         return np.zeros(1)
 
+    @property
+    def uncertainty(self) -> float:
+        return self.unknown / max(self._variances[0], 1e-9)
+
+    @property
+    def confounding(self) -> float:
+        return self._variances[1] / (sum(self._variances) + self.unknown)
+
     def root(self) -> np.ndarray:
-        """(R, R), whose product with its transpose is the posterior covariance of the weights."""
-        prior = regression.by_column(list(self.design.blocks.values()), self.variances)
-        return regression.covariance_root(
-            _rows(self.design, self.judgements), self.precisions, prior
-        )
+        rows = self.columns.rows(self.judgements)
+        return self.columns.of_code(regression.covariance_root(rows, self.precisions, self._prior))
 
     def without(self, rows: np.ndarray) -> np.ndarray:
-        return fit_ordered(self.design, self.judgements.take(~rows), self).weights
+        """The other rows keep their Gaussians, so it takes one linear solve."""
+        kept = np.flatnonzero(~rows)
+        scaled, targets = self._scaled(kept)
+        if len(self.judgements) < len(self._prior):
+            gram = self._gram[np.ix_(kept, kept)] + np.eye(len(kept), dtype=np.float32)
+            found = linalg.solve(gram, targets, assume_a="pos", check_finite=False) @ scaled
+        else:
+            gone = self._scaled(np.flatnonzero(rows))[0]
+            gram = self._gram - gone.T @ gone + np.eye(len(self._prior))
+            found = linalg.solve(gram, targets @ scaled, assume_a="pos", check_finite=False)
+        return self._code(self.columns.prior_mean + np.sqrt(self._prior) * found.astype(np.float32))
+
+    def as_gaussian(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """At most so many rows (n, R) and their targets (n,), scaled so that the design's weights
+        and the noise are standard normal. What the further blocks explain is taken out.
+        """
+        kept = np.sort(np.random.default_rng(0).permutation(len(self.judgements))[:most])
+        (scaled, targets), width = self._scaled(kept), self.design.values.shape[1]
+        further = ((self.posterior - self.columns.prior_mean) / np.sqrt(self._prior))[width:]
+        return scaled[:, :width], targets - scaled[:, width:] @ further
+
+    @functools.cached_property
+    def _prior(self) -> np.ndarray:
+        return regression.by_column(self.columns.blocks, self.variances)
+
+    @functools.cached_property
+    def _gram(self) -> np.ndarray:
+        """Of the scaled rows or of their columns, whichever are fewer."""
+        scaled = self._scaled(slice(None))[0]
+        return scaled @ scaled.T if len(scaled) < scaled.shape[1] else scaled.T @ scaled
+
+    def _scaled(self, kept: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        scale = np.sqrt(self.precisions[kept], dtype=np.float32)
+        rows = self.columns.rows(self.judgements.take(kept))
+        rows *= scale[:, None]
+        rows *= np.sqrt(self._prior)
+        return rows, scale * self.targets[kept].astype(np.float32)
+
+    @functools.cached_property
+    def _variances(self) -> tuple[float, float]:
+        """Of the factor as it is fitted, over the judged images: among those that are alike in
+        the ignored columns, and with those columns.
+        """
+        images = np.unique(self.judgements.images) if len(self.judgements) > 10 else slice(None)
+        weights = self.columns.of_code(self.posterior)
+        code = (self.design.values @ weights)[images]
+        if not (ignored := self.design.ignored):
+            return float(code.var()), 0.0
+        covariates, moves = ignored.values[images], ignored.pattern @ weights
+        between = covariates @ (moves + self.posterior[self.columns.blocks[-1]])
+        return float((code - covariates @ moves).var()), float(between.var())
+
+    def _code(self, posterior: np.ndarray) -> np.ndarray:
+        weights = self.columns.of_code(posterior)
+        if self.design.ignored and len(self.judgements):
+            effects = posterior[self.columns.blocks[-1]]
+            weights = self.design.ignored.corrected(weights, effects, 1 / (1 + self.uncertainty))
+        return weights[:, None]
 
 
 def fit_ordered(
-    design: Design, judgements: Judgements, start: OrderedFit | None = None
+    design: Design,
+    judgements: Judgements,
+    start: OrderedFit | None = None,
+    ends: np.ndarray | None = None,
 ) -> OrderedFit:
     """With `start` its prior is kept, which takes a third of the time."""
-    count, blocks = len(judgements.pairs), len(design.blocks)
-    variances = start.variances if start else np.full(blocks, SPREAD**2 / blocks)
+    columns, count, own = _Columns(design, ends), len(judgements.pairs), len(design.blocks)
+    variances = start.variances if start else columns.first_variances()
     if not len(judgements):
-        weights, nothing = np.zeros((design.values.shape[1], 1), np.float32), np.zeros(0)
-        return OrderedFit(design, weights, variances, LAPSES / 2, nothing, judgements, nothing)
-    rows = _rows(design, judgements)
-    columns = list(design.blocks.values())
-    solver = (regression.FewRows if len(rows) < rows.shape[1] else regression.ManyRows)(
-        rows, columns
-    )
+        none, unknown = np.zeros(0), variances[:own].sum()
+        return OrderedFit(
+            columns,
+            judgements,
+            columns.prior_mean,
+            variances,
+            LAPSES / 2,
+            none,
+            none,
+            none,
+            unknown,
+        )
+    rows = columns.rows(judgements)
+    expected = (rows @ columns.prior_mean).astype(float)
+    way = regression.FewRows if len(rows) < rows.shape[1] else regression.ManyRows
+    solver = way(rows, columns.blocks)
     judges = np.unique(judgements.judges[:count], return_inverse=True)[1]
     lapses = np.full(count, 2 * start.lapse if start else LAPSES)
     labels, label_noise = _standard_ranks(judgements.labels), 1.0
 
     # Each row stands in the regression as a Gaussian observation: a precision, times a target.
     precisions, shifts = np.zeros(len(rows)), np.zeros(len(rows))
-    mean, variance = np.zeros(len(rows)), np.full(len(rows), 2 * variances.sum())
+    mean, variance = expected, np.full(len(rows), 2 * variances[:own].sum())
     for sweep in range(WARM_SWEEPS if start else SWEEPS):
+        spread = 2 * (variances[:own].sum() + (ends is not None) * ENDS**2)
         slope, curvature, doubt = _answer_terms(
-            judgements.answers, mean[:count], variance[:count], lapses, 2 * variances.sum()
+            judgements.answers, mean[:count], variance[:count], lapses, spread
         )
         noise = 1 / curvature - variance[:count]
         step = DAMPING if sweep else 1.0
@@ -87,7 +229,8 @@ def fit_ordered(
         shifts[:count] += step * ((mean[:count] + slope / curvature) / noise - shifts[:count])
         precisions[count:], shifts[count:] = 1 / label_noise, labels / label_noise
 
-        solved, prior = solver.solve(shifts / precisions, precisions, variances), variances
+        targets = shifts / precisions - expected
+        solved, prior = solver.solve(targets, precisions, variances), variances
         # What all the other rows say of each: the cavity, or leave-one-out, distribution.
         before, mean = mean, shifts / precisions - solved.alpha / solved.diagonal
         variance = np.maximum(1 / solved.diagonal - 1 / precisions, 0)
@@ -100,24 +243,19 @@ def fit_ordered(
         if sweep and count:
             lapses = _lapse_rates(doubt, judges)
         if not start:
-            variances = _likelier_variances(variances, solved)
+            variances = _likelier_variances(variances, solved, own, ends is not None)
 
-    weights = regression.by_column(columns, prior) * (solved.alpha.astype(np.float32) @ rows)
+    moved = regression.by_column(columns.blocks, prior) * (solved.alpha.astype(np.float32) @ rows)
     label_doubt = _label_doubt(labels, mean[count:], variance[count:] + label_noise)
     lapse = float(lapses.mean() if count else LAPSES) / 2
     doubt = np.concatenate([doubt, label_doubt])
-    return OrderedFit(design, weights[:, None], prior, lapse, doubt, judgements, precisions)
-
-
-def _rows(design: Design, judgements: Judgements) -> np.ndarray:
-    """(P + L, R): differences of pairs, then labelled images less their mean."""
-    rows = design.values[judgements.images[:, 0]]
-    differences, labelled = np.split(rows, [len(judgements.pairs)])
-    for part in chunks(len(differences)):
-        differences[part] -= design.values[judgements.pairs[part, 1]]
-    if len(labelled):
-        labelled -= labelled.mean(axis=0)
-    return rows
+    # A pair's variance is that of two images. Pairs chosen for being uncertain would overstate it.
+    each, fair = variance / np.where(np.arange(len(rows)) < count, 2, 1), judgements.at_random
+    unknown = float(each[fair if fair.sum() >= 10 else ...].mean())
+    posterior = columns.prior_mean + moved
+    return OrderedFit(
+        columns, judgements, posterior, prior, lapse, doubt, targets, precisions, unknown
+    )
 
 
 def _cosine(a: np.ndarray, b: np.ndarray) -> float:
@@ -172,11 +310,19 @@ def _label_doubt(labels: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> 
     return special.expit(special.logit(WRONG_LABELS) + surprise)
 
 
-def _likelier_variances(variances: np.ndarray, solved: regression.Solved) -> np.ndarray:
-    """MacKay's update: a block's squared weights, over how many of them the data determines."""
+def _likelier_variances(
+    variances: np.ndarray, solved: regression.Solved, own: int, has_ends: bool
+) -> np.ndarray:
+    """MacKay's update: a block's squared weights, over how many of them the data determines.
+
+    The design's `own` blocks come first. The covariates keep their variance.
+    """
     squares, determined = variances**2 * solved.squares, variances * solved.traces
-    common = np.exp(np.log(variances).mean())
-    return np.clip((squares + POOLING * common) / (determined + POOLING), 1e-4, 1e3)
+    common, found = np.exp(np.log(variances[:own]).mean()), variances.copy()
+    found[:own] = (squares[:own] + POOLING * common) / (determined[:own] + POOLING)
+    if has_ends:
+        found[own] = (squares[own] + ENDS_TRUST * ENDS_VARIANCE) / (determined[own] + ENDS_TRUST)
+    return np.clip(found, 1e-4, 1e3)
 
 
 def information(margin: np.ndarray, variance: np.ndarray, lapse: float) -> np.ndarray:
@@ -242,9 +388,13 @@ class Ordered:
     chance, yes, no = 0.5, GREATER, LESS
 
     def fit(
-        self, design: Design, judgements: Judgements, start: OrderedFit | None = None
+        self,
+        design: Design,
+        judgements: Judgements,
+        start: OrderedFit | None,
+        ends: np.ndarray | None,
     ) -> OrderedFit:
-        return fit_ordered(design, judgements, start)
+        return fit_ordered(design, judgements, start, ends)
 
     def probability(self, fit: OrderedFit, pairs: np.ndarray) -> np.ndarray:
         gaps = self.signal(fit.design.values @ fit.weights, pairs)
