@@ -204,7 +204,7 @@ def factor_names(
     written: Judgements, prompts: Iterable[Prompt] = (), labelled: Collection[str] = ()
 ) -> tuple[str, ...]:
     """The factors that have rows or ends in alphabetical order, then the labels' in theirs."""
-    judged = list(itertools.compress(written.factor_names, written.factors.any(axis=0)))
+    judged = list(itertools.compress(written.factor_names, written.factors.sum(axis=0)))
     known = set(map(fold, (*judged, *labelled)))
     judged += [each.factor for each in prompts if each.has_ends and fold(each.factor) not in known]
     spellings = rows.one_spelling([*judged, *labelled])

@@ -143,8 +143,8 @@ def read_image_table(
         if name and i != image:
             if fold(name) in map(fold, columns):
                 raise UserError(f"{path} has two columns named {name!r}. Rename or remove one.")
-            numbers, words[name] = _numbers(table, i), _words(table, i)[there]
-            columns[name] = words[name] if numbers is None else numbers[there]
+            values, words[name] = _numbers(table, i), _words(table, i)[there]
+            columns[name] = words[name] if values is None else values[there]
     if problems:
         hint = "" if there.all() else "\nImage paths are relative to the table's folder."
         raise UserError(csvfile.listing(path, problems) + hint)
@@ -177,7 +177,7 @@ def _by_image(
 ) -> dict[str, np.ndarray]:
     row_of = {file: row for row, file in enumerate(rows.files)}
     places = np.array([row_of.get(path, -1) for path in paths], int)
-    if lacking := [names[i] for i in np.flatnonzero(places < 0)]:
+    if lacking := [names[i] for i in np.flatnonzero(places < 0).tolist()]:
         warn(
             f"{rows.path} has no row for {counted(len(lacking), 'image')} ({some(lacking, 3)}). "
             "Their cells count as empty."

@@ -35,12 +35,13 @@ def put_in_words(
     """Fills in the headline, the warnings, the next step and all the sentences."""
     faults = list(_faults(factor, table))
     twins = [x for x in pairs if factor["name"] in x["factors"] and not x["told_apart"]]
+    action: Action
     action, sentence = ("mend", faults[0].remedy) if faults else _step(factor, rows, twins)
     # Only the first fault's remedy is the next step. Each other warning carries its own.
     factor["warnings"] = [x.warning if x is faults[0] else " ".join(x) for x in faults]
     factor["next_step"] = NextStep(
         action=action, sentence=f"Next: {sentence[0].lower()}{sentence[1:]}"
-    )  # type: ignore[typeddict-item]
+    )
     factor["headline"] = wording.headline(factor, rows)
     findings = [*wording.findings(factor, rows, table), *notes]
     factor["sentences"] = [*findings, *factor["warnings"], factor["next_step"]["sentence"]]
@@ -56,12 +57,12 @@ def _faults(factor: FactorVerdict, table: ImageTable) -> Iterator[Fault]:
             f"Turn the rows of {some(backwards)} for {factor['name']}, by swapping their cells a "
             "and b in the file, or delete those rows.",
         )
-    if (check := factor.get("lookalikes")) and check["drops"]:
+    if (similar := factor.get("lookalikes")) and similar["drops"]:
         apart = "too few are left to test on"
-        if check["apart"]["value"] is not None:
-            apart = wording.interval(check["apart"])
+        if similar["apart"]["value"] is not None:
+            apart = wording.interval(similar["apart"])
         yield Fault(
-            f"The accuracy rests on look-alikes: it is {wording.interval(check['together'])} when "
+            f"The accuracy rests on look-alikes: it is {wording.interval(similar['together'])} when "
             f"a fit has seen near copies or similar images, and {apart} when those are kept "
             "apart. The code may know each specimen, and not the factor.",
             _NAME_SPECIMENS,

@@ -39,7 +39,7 @@ def folds(rows: np.ndarray, testable: np.ndarray, deals: int = 4) -> Iterator[Fo
         fold_of = _deal(testable[waiting], len(groups), rng)
         for fold in range(FOLDS):
             test = waiting & (fold_of[testable] == fold).all(axis=1)
-            train = ~np.isin(rows, testable[test]).any(axis=1)
+            train = np.isin(rows, testable[test]).sum(axis=1) == 0
             # Without an image that nearly every pair holds, there is nothing left to learn from.
             if test.any() and train.mean() >= 0.25 and tested < PLENTY:
                 yield Fold(train, test)

@@ -103,7 +103,7 @@ def _listed(votes: Judgements, held: Supervision, wanted: Supervision) -> Judgem
             # A row that ranks several factors speaks of each singly.
             about = of_kind & ((kind == "rank") | (votes.factors == mask).all(axis=1))
             factors[about] &= ~mask
-    return votes.replace(factors=factors).take(factors.any(axis=1))
+    return votes.replace(factors=factors).take(factors.sum(axis=1) > 0)
 
 
 def _draw(

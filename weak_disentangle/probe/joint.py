@@ -15,7 +15,8 @@ from weak_disentangle.probe.questions.base import Fit, JudgedFactor
 from weak_disentangle.probe.questions.ordered import OrderedFit
 
 MOST_THREADS = 4  # Each holds a copy of its factor's rows.
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ class JointFit:
             return separate.get(j, self.fits[j].weights)
 
         found = weights(k)
-        for j in np.flatnonzero(self.leaks[k]):
+        for j in np.flatnonzero(self.leaks[k]).tolist():
             unit = self._deviation(weights(k)) / self._deviation(weights(j))
             found = found - self.leaks[k, j] * unit * weights(j)
         return found

@@ -24,7 +24,6 @@ MOST = 0.42  # Of another code, that is taken from one.
 # to grow no more. Between the others, a code becomes too noisy to correct or to correct with.
 MOST_UNCERTAIN, NOISY = 0.35, (0.5, 1.2)
 TWINS = 0.5  # Codes that correlate less are not of one factor.
-TWIN_ODDS = -1.8  # The `odds_of_two` that is as usual for one factor as for two at r = 0.8.
 MOST_ROWS = 500  # Of each factor, to weigh that on.
 
 
@@ -41,8 +40,7 @@ def leaks(fits: Sequence[OrderedFit]) -> np.ndarray:
     trust = np.minimum.outer(clear, clear)
     for j, k in itertools.combinations(range(len(fits)), 2):
         if abs(correlations[j, k]) > TWINS and trust[j, k]:
-            odds = odds_of_two(fits[j], fits[k], np.sign(correlations[j, k]))
-            trust[[j, k], [k, j]] *= special.expit(3 * (odds - TWIN_ODDS))
+            trust[[j, k], [k, j]] *= _belief_in_two(fits[j], fits[k], correlations[j, k])
     for k, own in enumerate(np.minimum(uncertain, MOST_UNCERTAIN)):
         others = np.flatnonzero((np.arange(len(fits)) != k) & (trust[k] > 1e-3))
         among = correlations[np.ix_(others, others)] + np.diag(1.01 / trust[k, others] - 1)
@@ -50,6 +48,16 @@ def leaks(fits: Sequence[OrderedFit]) -> np.ndarray:
         leak = slopes * own / (own + max(1 - slopes @ correlations[k, others], 1e-3))
         found[k, others] = np.sign(leak) * np.clip(GAIN * (np.abs(leak) - TOLERATED), 0, MOST)
     return found
+
+
+def _belief_in_two(first: OrderedFit, second: OrderedFit, correlation: float) -> float:
+    """From 0 to 1. The odds needed are those that divided simulated twins from factors at r = 0.8.
+
+    To pull twins apart costs more the fewer the judgements are, and the closer the codes.
+    """
+    rows = min(len(first.judgements), len(second.judgements))
+    needed = np.interp(rows, (0, 300), (1.0, -1.8)) + 60 * max(abs(correlation) - 0.87, 0)
+    return float(special.expit(3 * (odds_of_two(first, second, np.sign(correlation)) - needed)))
 
 
 def odds_of_two(first: OrderedFit, second: OrderedFit, sign: float) -> float:

@@ -134,14 +134,11 @@ def _aimed(found: CrossValidation, weights: list[np.ndarray]) -> list[np.ndarray
     joint = found.joint
     if weights[0].shape[1] == 1:
         return weights
-    codes = [
-        joint.sample @ np.hstack([x, fold.weights[found.k]])
-        for x, fold in zip(weights, found.folds, strict=True)
-    ]
-    return [
-        x @ np.linalg.lstsq(*np.split(c, [x.shape[1]], axis=1), rcond=1e-4)[0]
-        for x, c in zip(weights, codes, strict=True)
-    ]
+    aimed = []
+    for theirs, fold in zip(weights, found.folds, strict=True):
+        codes, targets = joint.sample @ theirs, joint.sample @ fold.weights[found.k]
+        aimed.append(theirs @ np.linalg.lstsq(codes, targets, rcond=1e-4)[0])
+    return aimed
 
 
 def _predicted(column: np.ndarray, codes: np.ndarray) -> np.ndarray | None:

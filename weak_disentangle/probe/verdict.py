@@ -126,7 +126,9 @@ def _assess(
     if lookalikes:
         found["lookalikes"] = lookalikes
     if factor.ends is not None:
-        found["ends"] = _check_ends(held, _alone(joint.design, plain, rows, held.groups))
+        found["ends"] = _check_ends(
+            held, factor.ends, _alone(joint.design, plain, rows, held.groups)
+        )
 
     # Chosen pairs count from here on: some were chosen to tell this factor from another.
     if not (everything := factor.judgements.as_first()).at_random.all() and len(rows) < len(
@@ -212,9 +214,9 @@ def _alone(design: Design, factor: JudgedFactor, rows: Judgements, groups: np.nd
     return cross_validate(JointFit(design, (factor,), (unfitted,)), 0, rows, groups).trials()
 
 
-def _check_ends(held: CrossValidation, without: Trials) -> record.EndsCheck:
+def _check_ends(held: CrossValidation, ends: np.ndarray, without: Trials) -> record.EndsCheck:
     factor = held.joint.factors[held.k]
-    code = held.joint.design.values @ factor.ends[:, None]
+    code = held.joint.design.values @ ends[:, None]
     # Their code is fitted to no judgement, so it can be tested on every pair.
     alone = accuracy(try_codes(factor, [(code, testable(factor)[0])], held.groups))
     check: record.EndsCheck = {"alone": alone, "without": accuracy(without), "effect": "untested"}
