@@ -39,8 +39,10 @@ def read(file: IO[bytes], every_band: bool) -> Raster:
         pages, notes = _pictures(tiff, every_band)
         page = pages[0]
         check_size(page.imagelength * page.imagewidth, page.nbytes * len(pages))
-        if (space := _SPACES.get(page.photometric)) is None or page.sampleformat > 3:
-            raise ValueError("its samples are neither grey nor colours; save it as grey or RGB")
+        space, dtype = _SPACES.get(page.photometric), np.dtype(page.dtype or complex)
+        is_plain = space in ("GRAY", "RGB") and dtype.kind in "buif"
+        if not space or not (is_plain or dtype in (np.uint8, np.uint16)):
+            raise ValueError("its samples are of a kind that is not read; save it as grey or RGB")
         values = np.concatenate([_samples(tiff, each) for each in pages], axis=-1)
         raster = Raster(values, space, page.iccprofile, page.tags.valueof(274, 1), notes)
         return raster if every_band else _colours_and_alpha(raster, page)
