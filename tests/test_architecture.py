@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,30 @@ def test_imports_point_down():
         and ORDER.index(name[0]) < ORDER.index(Path(path.relative_to(PACKAGE).parts[0]).stem)
     ]
     assert not upward
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count, and so do those for type checking alone."""
+    modules = {
+        path.relative_to(PACKAGE).with_suffix("").as_posix().removesuffix("/__init__"): tree
+        for path, tree in SOURCES.items()
+    }
+
+    def module_of(name):
+        return next(filter(modules.get, ("/".join(name[:n]) for n in range(len(name), 0, -1))), "")
+
+    graph = {module: set(map(module_of, imported(tree))) for module, tree in modules.items()}
+    graphlib.TopologicalSorter(graph).prepare()  # Its error lists a circle.
+
+
+def test_no_private_module_of_another_library_is_imported_before_it_is_needed():
+    private = [
+        f"{path.relative_to(PACKAGE)}:{node.lineno}"
+        for path, tree in SOURCES.items()
+        for node in tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom) and "._" in ast.unparse(node)
+    ]
+    assert not private
 
 
 def test_no_two_classes_have_one_name():

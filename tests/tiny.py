@@ -1,5 +1,6 @@
 """A run small enough for tests. Tests keep to these shapes, to share compiled programs."""
 
+import errno
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 
 import weak_disentangle as wd
+from weak_disentangle import files
 
 ROOT = Path(__file__).resolve().parents[1]
 CONFIG = "rank:factor=3"
@@ -72,3 +74,15 @@ def assert_alike(model, other):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def fill_disk(monkeypatch, is_refused):
+    """From now on, writing a file fails if `is_refused(path)`."""
+    write = files.write_bytes
+
+    def write_or_fail(path, content, **how):
+        if is_refused(Path(path)):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(path, content, **how)
+
+    monkeypatch.setattr(files, "write_bytes", write_or_fail)

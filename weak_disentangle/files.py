@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from etils import epath
 
 from weak_disentangle import storage
 from weak_disentangle.errors import UserError
@@ -26,12 +25,12 @@ def cache_dir() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("weak_disentangle")
 
 
-def is_remote(path: epath.PathLike) -> bool:
+def is_remote(path: storage.PathLike) -> bool:
     return "://" in str(path)
 
 
 @storage.retried
-def write_bytes(path: epath.PathLike, content: bytes, *, durable: bool = False) -> None:
+def write_bytes(path: storage.PathLike, content: bytes, *, durable: bool = False) -> None:
     """Replaces `path`, local or gs://, in one step, making its folder if need be.
 
     A `durable` write has reached the disk when this returns, and outlives a power cut.
@@ -41,7 +40,7 @@ def write_bytes(path: epath.PathLike, content: bytes, *, durable: bool = False) 
     if is_remote(target):
         target.write_bytes(content)  # An object appears whole or not at all.
         return
-    draft = Path(target).with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
             file.write(content)
@@ -59,7 +58,7 @@ def write_bytes(path: epath.PathLike, content: bytes, *, durable: bool = False) 
         os.close(folder)
 
 
-def check_output(path: epath.PathLike, command: str, overwrite: bool = False) -> None:
+def check_output(path: storage.PathLike, command: str, overwrite: bool = False) -> None:
     """Refuses an existing file, unless `command` wrote it and nobody has changed it since.
 
     The content cannot tell: a table of codes looks just like a user's table of labels.
@@ -77,7 +76,7 @@ def check_output(path: epath.PathLike, command: str, overwrite: bool = False) ->
         )
 
 
-def write_output(path: epath.PathLike, content: bytes, command: str) -> None:
+def write_output(path: storage.PathLike, content: bytes, command: str) -> None:
     """Writes a file that has passed `check_output`, so that `command` may replace it next time."""
     write_bytes(path, content)
     with contextlib.suppress(OSError):  # With no cache, the next time needs --overwrite.
@@ -93,19 +92,19 @@ def to_json(value: Any) -> str:
     return json.dumps(value, indent=1, allow_nan=False)
 
 
-def write_json(path: epath.PathLike, value: Any) -> None:
-    write_bytes(path, (to_json(value) + "\n").encode())
+def write_json(path: storage.PathLike, value: Any, *, durable: bool = False) -> None:
+    write_bytes(path, (to_json(value) + "\n").encode(), durable=durable)
 
 
 @storage.retried
-def read_json(path: epath.PathLike) -> Any:
+def read_json(path: storage.PathLike) -> Any:
     try:
         return json.loads(storage.path(path).read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is damaged: it is not valid JSON ({error}).") from None
 
 
-def read_derived(path: epath.PathLike) -> Any:
+def read_derived(path: storage.PathLike) -> Any:
     """JSON that can be made again, so that a missing or damaged file is just None."""
     try:
         return read_json(path)
@@ -123,7 +122,7 @@ def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def write_csv(
-    path: epath.PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]
+    path: storage.PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
     write_bytes(path, to_csv(header, rows))
 

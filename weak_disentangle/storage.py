@@ -8,13 +8,18 @@ import errno
 import functools
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import ParamSpec, TypeVar
+from pathlib import Path
+from typing import ParamSpec, TypeVar, cast
 
-from etils import epath
 from etils.epath.gpath import PosixGPath
+
+from weak_disentangle.errors import UserError
+
+PathLike = str | os.PathLike[str]
 
 WAITS = (1, 4, 15, 30)  # Seconds before each further try.
 TRY_AGAIN = 75  # EX_TEMPFAIL
@@ -112,22 +117,33 @@ class BucketPath(PosixGPath):
     unlink = _request(PosixGPath.unlink)
     write_bytes = _request(PosixGPath.write_bytes)
 
-    # A listing is read whole, so that it fails where it can be tried again.
-
     @_request
     def iterdir(self) -> Iterator["BucketPath"]:
-        return iter(list(super().iterdir()))
+        return iter(list(super().iterdir()))  # Whole, so that it fails where it can be tried again.
 
     @_request
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
         return iter(list(super().glob(pattern)))
 
 
-def path(name: epath.PathLike) -> epath.Path:
-    """The path of a file or folder, on a disk or in a bucket."""
-    if not os.fspath(name).startswith("gs://"):
-        return epath.Path(name)
-    os.environ.setdefault(
-        "EPATH_USE_TF", "0"
-    )  # Or etils takes TensorFlow wherever it is installed.
-    return BucketPath(name)
+def path(name: PathLike) -> Path:
+    """The path of a file or folder on a disk, or one in a bucket that behaves like it."""
+    if "://" not in os.fspath(name):
+        return Path(name)
+    if re.search(r"[*?\[]", os.fspath(name)):
+        raise UserError(
+            f"A bucket's client takes * ? and [ for a pattern. Leave them out of {name}."
+        )
+    # Or etils takes TensorFlow wherever it is installed.
+    os.environ.setdefault("EPATH_USE_TF", "0")
+    return cast(Path, BucketPath(name))
+
+
+def remove(path: Path) -> None:
+    """Deletes a file, or a folder with all that is in it, if it is there."""
+    if not path.is_dir():
+        path.unlink(missing_ok=True)
+    elif isinstance(path, BucketPath):
+        path.rmtree()
+    else:
+        shutil.rmtree(path)

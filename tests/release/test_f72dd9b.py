@@ -73,6 +73,9 @@ def test_a_released_run_opens_with_its_scores_codes_and_data(released, name):
 
 def test_a_released_run_on_photographs_is_reported(released):
     then = released["runs"]["pixels"]
+    assert not wd.load(then["workdir"]).changed_tables()
+    Path("judged.csv").write_text("\n".join(Path("judged.csv").read_text().splitlines()[:-1]))
+    assert wd.load(then["workdir"]).changed_tables() == [str(Path("judged.csv").absolute())]
     assert main(["report", f"--workdir={then['workdir']}"]) == 0
     assert "data:image/" in Path(then["workdir"], "report.html").read_text(encoding="utf-8")
 
@@ -101,6 +104,32 @@ def test_a_released_run_is_refitted_in_place_after_a_row_is_added(released):
     assert run.scores["models"][0]["verdict"]["factors"][0]["judgements"] == 101
     codes = run.model().encode("images")
     assert 0.99 < np.corrcoef(codes[:, 0], np.ravel(then["codes"]["images"]))[0, 1] < 1
+
+
+def test_a_released_project_that_was_renamed_is_refitted_in_its_default_folder(
+    released, monkeypatch
+):
+    then, rows = released["runs"]["imported"], Path("imported.csv").read_text().splitlines()
+    project = Path.cwd()
+    monkeypatch.chdir(project.parent)
+    monkeypatch.chdir(project.rename(project.with_name("Study [2024]")))
+    Path("imported.csv").write_text("\n".join([*rows, rows[1], ""]))
+    run = wd.train(then["config"], then["overrides"], quiet=True)
+    assert Path(run.workdir) == Path(then["workdir"])
+    assert run.scores["models"][0]["verdict"]["factors"][0]["judgements"] == 101
+
+
+def test_a_checkpoint_that_the_release_could_not_read_under_brackets_opens(released):
+    """There Orbax wrote the arrays, and no index of them."""
+    then = released["runs"]["imported"]
+    workdir = Path(then["workdir"]).rename("Study [2024]")
+    (manifest,) = workdir.glob("members/*/checkpoints/1/manifest.json")
+    content = json.loads(manifest.read_text())
+    for name in [x for x in content["crc32"] if x.startswith(("state/d/", "state/manifest"))]:
+        del content["crc32"][name]
+        (manifest.parent / name).unlink()
+    manifest.write_text(json.dumps(content))
+    assert_same_codes(wd.load(workdir).model(), then, atol=1e-4)
 
 
 def test_the_released_command_finds_its_stepped_run(released):

@@ -6,12 +6,13 @@ import jax
 import numpy as np
 
 from weak_disentangle import files
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.program import initial_state
-from weak_disentangle.runs import identity, scoring
+from weak_disentangle.runs import scoring
+from weak_disentangle.runs.checkpoints import Checkpoints
 from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.scores.score import score
 from weak_disentangle.settings.loading import load_config
+from weak_disentangle.training import identity
 from weak_disentangle.training.job import Job
 
 METRICS = ("mig", "modularity", "ranking_accuracy")
@@ -24,7 +25,7 @@ def write_run(path, config, overrides=None, *, metrics=METRICS, states=None, poi
     times the losses were logged.
     """
     job, folder = Job.prepare(load_config(config, overrides)), RunFolder(path)
-    identity.write(folder, job, config.partition(":")[0], "no device")
+    folder.write(identity.record_of(folder, job, config.partition(":")[0], "no device"))
     rng, steps = np.random.default_rng(0), job.config["steps"]
     for n, member in enumerate(job.members):
         state = (states or {}).get(n, "finished")

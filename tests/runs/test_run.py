@@ -1,7 +1,7 @@
 """A run in one process: what it leaves, and how it meets faults."""
 
-import errno
 import json
+import os
 import shutil
 
 import filelock
@@ -22,7 +22,8 @@ MEMBER = "members/rank-scale-seed0"
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
+    """Its name would match nothing if it were taken for a pattern, or for two folders."""
+    folder = tmp_path_factory.mktemp("run") / ("Study [2024]" + "*\\x" * (os.name == "posix"))
     tiny.train(folder)
     return folder
 
@@ -32,7 +33,7 @@ def copy(original, tmp_path):
     return shutil.copytree(original, tmp_path / "copy")
 
 
-def test_the_folder_holds_scores_pictures_and_curves(original):
+def test_the_folder_holds_scores_pictures_and_curves(original, copy):
     (model,) = tiny.scores(original)
     assert (model["status"], model["step"], model["seed"]) == ("finished", 20, 0)
     for score in [*model["consistency"], *model["restrictiveness"], model["metrics"]["mig"]]:
@@ -45,7 +46,7 @@ def test_the_folder_holds_scores_pictures_and_curves(original):
     width, height = Image.open(original / MEMBER / "traversals.png").size
     assert width > 12 * 64
     assert height > 6 * 3 * 64
-    board = EventAccumulator(str(original / MEMBER)).Reload()
+    board = EventAccumulator(str(copy / MEMBER)).Reload()
     assert [event.step for event in board.Scalars("loss/generator")] == [5, 10, 15, 20]
     assert [event.step for event in board.Scalars("consistency/scale")] == [0, 10, 20]
 
@@ -152,11 +153,10 @@ def test_default_folders_follow_the_config_and_the_content_of_the_data(tmp_path,
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(original, copy):
-    newest = (path for path in (copy / MEMBER / "checkpoints/20").rglob("*") if path.is_file())
-    largest = max(newest, key=lambda path: path.stat().st_size)
-    content = bytearray(largest.read_bytes())
+    newest = copy / MEMBER / "checkpoints/20.safetensors"
+    content = bytearray(newest.read_bytes())
     content[len(content) // 2] ^= 1
-    largest.write_bytes(content)
+    newest.write_bytes(content)
     with pytest.warns(Notice, match="damaged"):
         (model,) = wd.load(copy).evaluate("none", samples=200, quiet=True)["models"]
     assert (model["status"], model["step"]) == ("running", 10)
@@ -166,14 +166,8 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(original, copy):
 
 
 def test_a_full_disk_loses_no_checkpoint(copy, monkeypatch):
-    write, before = files.write_json, tiny.snapshot(copy / MEMBER / "checkpoints")
-
-    def full(path, value):
-        if path.name == "manifest.json":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write(path, value)
-
-    monkeypatch.setattr(files, "write_json", full)
+    before = tiny.snapshot(copy / MEMBER / "checkpoints")
+    tiny.fill_disk(monkeypatch, lambda path: path.suffix == ".safetensors")
     with pytest.raises(wd.UserError, match="No space left"):
         tiny.train(copy, steps=30)
     assert tiny.snapshot(copy / MEMBER / "checkpoints") == before

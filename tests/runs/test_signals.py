@@ -8,20 +8,32 @@ import tiny
 import weak_disentangle as wd
 
 
+KILLER = """
+import os, pathlib, signal
+replace = pathlib.Path.replace
+def replace_or_die(draft, target):
+    if target.name == "20.safetensors":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return replace(draft, target)
+pathlib.Path.replace = replace_or_die
+"""
+
+
 def test_sigkill_in_the_middle_of_a_save_changes_no_score(tmp_path):
-    fields = {"steps": 60}
-    tiny.train(tmp_path / "unbroken", **fields)
-    process = tiny.start(*tiny.arguments(tmp_path / "killed", **fields))
-    tiny.wait_for(process, tmp_path, "killed/members/*/checkpoints/20")
-    tiny.wait_for(process, tmp_path, "killed/members/*/checkpoints/draft/*/*")
-    process.kill()
+    (tmp_path / "killer.py").write_text(KILLER)
+    process = tiny.start(*tiny.arguments(tmp_path / "killed"), f"--plugin={tmp_path}/killer.py")
+    tiny.train(tmp_path / "unbroken")
     tiny.finish(process, -signal.SIGKILL)
     assert tiny.scores(tmp_path / "killed")[0]["status"] == "running"
-    tiny.train(tmp_path / "killed", **fields)
+    assert list(tmp_path.glob("killed/members/*/checkpoints/.*.tmp"))
+    tiny.train(tmp_path / "killed")
     assert tiny.scores(tmp_path / "killed") == tiny.scores(tmp_path / "unbroken")
+    assert not list(tmp_path.glob("killed/members/*/checkpoints/.*.tmp"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM]
+)
 def test_a_signal_saves_first_and_a_live_run_can_be_scored(tmp_path, number):
     fields = {"steps": 10**6, "checkpoint_every": 10**6, "log_every": 100}
     tiny.train(tmp_path, **fields | {"steps": 10})

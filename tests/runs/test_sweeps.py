@@ -56,7 +56,7 @@ def test_seeds_added_later_leave_the_rest_alone(tmp_path, alone):
 def test_a_cohort_killed_between_two_saves_ends_exactly_as_it_would_have(tmp_path):
     unbroken = tiny.train(tmp_path / "unbroken", seeds=3).models
     broken = shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
-    shutil.rmtree(broken / "members/rank-scale-seed2/checkpoints/20")
+    (broken / "members/rank-scale-seed2/checkpoints/20.safetensors").unlink()
     for result in broken.glob("members/*/result.json"):
         result.unlink()
     for ours, theirs in zip(tiny.train(broken, seeds=3).models, unbroken, strict=True):
@@ -132,7 +132,7 @@ def test_a_dead_host_stops_the_other_and_one_host_can_finish(tmp_path):
         first.kill()
         second.kill()
     steps = (
-        max([int(path.name) for path in tmp_path.glob("members/*/checkpoints/[0-9]*")] + [0]) + 1
+        max([int(path.stem) for path in tmp_path.glob("members/*/checkpoints/[0-9]*")] + [0]) + 1
     )
     fields = {"steps": steps, "checkpoint_every": 10**6, "hardware.members_per_device": 1}
     tiny.train(tmp_path, seeds=2, **fields)

@@ -58,7 +58,8 @@ def test_a_hosts_own_outage_is_not_anothers_silence(tmp_path, monkeypatch):
 HOST = """
 import sys, jax, numpy as np
 from weak_disentangle import storage
-from weak_disentangle.engine import checkpoints, hosts
+from weak_disentangle.engine import hosts
+from weak_disentangle.runs import checkpoints
 address, host, folder = sys.argv[1:]
 hosts.Cluster(address, 2, int(host)).join()
 assert hosts.agree_and_part(True) and jax.process_index() == int(host)
@@ -66,7 +67,7 @@ jax.config.update("jax_compilation_cache_dir", folder + "/compiled")
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 saved = checkpoints.Checkpoints(storage.path(folder))
 saved.save(1, {"w": jax.jit(lambda x: x + 1)(np.arange(2))})
-assert saved.restore(saved.newest())["w"].tolist() == [1, 2]
+assert saved.restore()[1]["w"].tolist() == [1, 2]
 """
 
 

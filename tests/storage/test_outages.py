@@ -12,8 +12,8 @@ from etils.epath import backend, gpath
 from fsspec.implementations.memory import MemoryFileSystem
 
 from weak_disentangle import files, storage
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.hosts import Heartbeat
+from weak_disentangle.runs.checkpoints import Checkpoints
 
 
 class HttpError(Exception):
@@ -54,7 +54,7 @@ def test_a_checkpoint_is_saved_and_read_through_short_outages(faults):
     faults += [HttpError(503), HttpError(429), TimeoutError(), None] * 500
     checkpoints.save(7, {"w": np.arange(3.0)})
     assert checkpoints.newest() == 7
-    assert checkpoints.restore(7)["w"].tolist() == [0, 1, 2]
+    assert checkpoints.restore()[1]["w"].tolist() == [0, 1, 2]
     assert 0 < len(faults) < 2000
 
 

@@ -6,7 +6,7 @@ The images are cropped and scaled exactly as the run's training images were.
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.training.dry_run import count
+from weak_disentangle.io.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,4 +25,4 @@ def run(args: argparse.Namespace) -> None:
         for name in ("discrete", "uncertainty", "skip_missing", "overwrite")
     }
     images = model.write_codes(args.images, args.out, **chosen)
-    print(f"Wrote {args.out}: {count(images, 'image')}, encoded by {model.id}.")
+    print(f"Wrote {args.out}: {counted(images, 'image')}, encoded by {model.id}.")

@@ -5,8 +5,6 @@ import argparse
 from weak_disentangle import api
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.registry import load_plugin
-from weak_disentangle.runs.model import Model
-from weak_disentangle.runs.saved import Run
 
 
 def add_plugin(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +39,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace what is at --out already")
 
 
-def load_model(args: argparse.Namespace) -> Model:
+def load_model(args: argparse.Namespace) -> api.Model:
     return load_run(args).model(args.member)
 
 
@@ -50,7 +48,7 @@ def load_plugins(args: argparse.Namespace) -> None:
         load_plugin(path)
 
 
-def load_run(args: argparse.Namespace) -> Run:
+def load_run(args: argparse.Namespace) -> api.Run:
     load_plugins(args)
     given = vars(args)
     moved = dict(text.partition("=")[::2] for text in given.get("moved") or ())

@@ -9,7 +9,7 @@ The images are cropped and scaled exactly as that domain's training images were.
 import argparse
 
 from weak_disentangle.cli import options
-from weak_disentangle.training.dry_run import count
+from weak_disentangle.io.text import counted
 from weak_disentangle.uses.translating import write_translations
 
 
@@ -23,4 +23,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     model = options.load_model(args)
     images = write_translations(model, args.images, args.out, args.reverse, args.overwrite)
-    print(f"Wrote {count(images, 'image')} from {model.id} to {args.out}")
+    print(f"Wrote {counted(images, 'image')} from {model.id} to {args.out}")

@@ -4,10 +4,10 @@ import io
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
-from etils import epath
 from tensorboard.compat.proto import event_pb2, summary_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -23,7 +23,7 @@ class Point(TypedDict):
 
 
 class Curves:
-    def __init__(self, member_folder: epath.Path, step: int) -> None:
+    def __init__(self, member_folder: Path, step: int) -> None:
         """The curves up to `step`. Later points came from training that was lost."""
         self.folder = member_folder
         self.points = [point for point in read_curves(member_folder) if point["step"] <= step]
@@ -62,7 +62,7 @@ class Curves:
         self._written = len(self.points)
 
 
-def read_curves(member_folder: epath.Path) -> list[Point]:
+def read_curves(member_folder: Path) -> list[Point]:
     return (files.read_derived(member_folder / "curves.json") or {}).get("points", [])
 
 

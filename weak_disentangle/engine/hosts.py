@@ -12,13 +12,12 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TypedDict
 
 import jax
 import numpy as np
 import psutil
-from etils import epath
-from jax._src import distributed
 from jax.experimental import multihost_utils
 
 from weak_disentangle import files, storage
@@ -63,6 +62,8 @@ def agree_and_part(ready: bool) -> bool:
     jax.distributed.shutdown()
     # Only process 0 writes JAX's compile cache, and no public setting changes that. Each host has
     # its own programs and perhaps its own disk. `jax.process_index()` does not read this.
+    from jax._src import distributed  # Private, so a change in it can only break this path.
+
     distributed.global_state.process_id = 0
     return bool(everyone.all())
 
@@ -81,7 +82,7 @@ class Beat(TypedDict):
 class Heartbeat:
     """This host's sign of life, and its watch on the others'."""
 
-    def __init__(self, workdir: epath.Path, host: int, hosts: int, timeout: float) -> None:
+    def __init__(self, workdir: Path, host: int, hosts: int, timeout: float) -> None:
         self._folder, self._host, self._timeout = workdir / "hosts", host, timeout
         self._interval = timeout / 12
         # The hosts still at work: the last beat of each, and the seconds of silence since.
@@ -166,7 +167,7 @@ class Heartbeat:
         del self._working[other]
 
 
-def wait_until_silent(workdir: epath.Path) -> None:
+def wait_until_silent(workdir: Path) -> None:
     """Refuses a folder in which a heartbeat goes on, and clears those of the dead."""
     paths = list((workdir / "hosts").glob("*.json")) if (workdir / "hosts").exists() else []
     for path, beat in [(path, files.read_derived(path)) for path in paths]:

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from weak_disentangle.engine import interrupts
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.curves import Curves
 from weak_disentangle.engine.devices import Layout
 from weak_disentangle.engine.feed import Feed
@@ -29,7 +28,7 @@ class Trainee:
     member: Member
     step: int
     state: State
-    checkpoints: Checkpoints
+    save: Callable[[int, State], None]  # Writes a checkpoint of a step.
     curves: Curves
     diverged: bool = False
     stopped: bool = False  # Early, by the observer.
@@ -137,7 +136,7 @@ def _save(trainee: Trainee, state: State) -> None:
         trainee.diverged = True
     if not trainee.diverged:  # A diverged member keeps its last sound checkpoint.
         trainee.state = state
-        trainee.checkpoints.save(trainee.step, state)
+        trainee.save(trainee.step, state)
         trainee.curves.end_interval(trainee.step)
     trainee.curves.save()
 

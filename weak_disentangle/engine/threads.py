@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from weak_disentangle.engine import interrupts
 
 
-class Crew:
+class Threads:
     def __init__(self) -> None:
         self._host = threading.Lock()
         self._signals: list[int] = []

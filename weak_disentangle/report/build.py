@@ -4,8 +4,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Mapping
-
-from etils import epath
+from pathlib import Path
 
 from weak_disentangle import files
 from weak_disentangle.report import (
@@ -26,7 +25,7 @@ _WRITTEN = ".written.json"  # What the last report put in figures/, which the ne
 
 
 def write_report(
-    folder: epath.Path, study: Study, chosen: page.Chosen, series: Mapping[str, curves.Series]
+    folder: Path, study: Study, chosen: page.Chosen, series: Mapping[str, curves.Series]
 ) -> list[str]:
     """Returns the names of the files in figures/."""
     member, (supported, left_out) = chosen.entry.id, figures(study)
@@ -72,7 +71,7 @@ def figures(study: Study) -> tuple[list[Figure], int]:
     return supported, len(variants[MOST_VARIANTS:])
 
 
-def _replace_figures(out: epath.Path, contents: Mapping[str, bytes]) -> None:
+def _replace_figures(out: Path, contents: Mapping[str, bytes]) -> None:
     """An earlier report's figure would pass for a current one. The user's own files stay."""
     before = files.read_derived(out / _WRITTEN)
     for name, content in contents.items():

@@ -2,8 +2,7 @@
 
 import html
 from collections.abc import Callable, Sequence
-
-from etils import epath
+from pathlib import Path
 
 from weak_disentangle import files
 from weak_disentangle.report import album, pictures
@@ -14,7 +13,7 @@ from weak_disentangle.scores import display
 
 
 def run_html(
-    workdir: str, record: RunRecord, scores: RunScores, folder_of: Callable[[str], epath.Path]
+    workdir: str, record: RunRecord, scores: RunScores, folder_of: Callable[[str], Path]
 ) -> str:
     """Its scores, and the pictures of the member that a report would choose."""
     entry, why = choose(Study.of(record, scores), None, None)
@@ -23,7 +22,7 @@ def run_html(
     return title + display.Scores(scores).to_html() + chosen + _pictures(folder_of(entry.id))
 
 
-def model_html(id: str, status: str, code_names: Sequence[str], folder: epath.Path) -> str:
+def model_html(id: str, status: str, code_names: Sequence[str], folder: Path) -> str:
     codes = display.html_notes([f"Codes: {', '.join(code_names[:64])}"])
     return _title(f"Model {id}", status) + codes + _pictures(folder)
 
@@ -32,7 +31,7 @@ def _title(name: str, about: str) -> str:
     return f"<p><b>{html.escape(name)}</b>: {html.escape(about)}</p>"
 
 
-def _pictures(folder: epath.Path) -> str:
+def _pictures(folder: Path) -> str:
     """A user's images by their codes, if the member has those, and else its PNG files."""
     saved: album.Album | None = files.read_derived(folder / "album.json")
     if not saved or saved["format"] != album.FORMAT:

@@ -2,9 +2,9 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
-from etils import epath
 from PIL import Image, ImageDraw, ImageFont
 
 ROWS, COLUMNS = 3, 12
@@ -25,7 +25,7 @@ def sheet(blocks: Sequence[tuple[str, np.ndarray]]) -> bytes:
     return encoded(page, "PNG")
 
 
-def saved_in(member: epath.Path, skip: str = "") -> tuple[dict[str, bytes], list[str]]:
+def saved_in(member: Path, skip: str = "") -> tuple[dict[str, bytes], list[str]]:
     """The PNG files of the member's folder, and what the page should say of those left out."""
     found, notes, room = {}, [], _MOST_SAVED_BYTES
     for path in sorted(member.glob("*.png")) if member.exists() else ():

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.extend.core import Var
 
 from weak_disentangle.methods.base import Learner, State, Task
+from weak_disentangle.runs.checkpoints import name_of
 
 Params = dict[str, jax.Array]
 Function = Callable[[Params, jax.Array], jax.Array]
@@ -33,10 +34,7 @@ class PureModel(NamedTuple):
 
 def pure_model(learner: Learner, state: State, task: Task) -> PureModel:
     named, structure = jax.tree.flatten_with_path(state)
-    leaves = {
-        jax.tree_util.keystr(path, simple=True, separator=".") or "weights": jnp.asarray(leaf)
-        for path, leaf in named
-    }
+    leaves = {name_of(path) or "weights": jnp.asarray(leaf) for path, leaf in named}
     read: set[str] = set()
 
     def purify(function: Callable, shape: tuple[int, ...]) -> Function:

@@ -7,38 +7,35 @@ import itertools
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 
 import jax
 import numpy as np
-from etils import epath
 from PIL import Image
 
-from weak_disentangle.backbones import Extractor
+from weak_disentangle.backbones import Backbone, from_recipe
 from weak_disentangle.datasets.images import ImagesLike, prepare_batches
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member, Shape, Values
 from weak_disentangle.engine.program import state_template
-from weak_disentangle.errors import UserError
-from weak_disentangle.export import exporting
-from weak_disentangle.io.pixels import Recipe
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io.pixels import Recipe, is_prepared
 from weak_disentangle.methods.base import Learner, Method, State
-from weak_disentangle.report import notebook
 from weak_disentangle.report.records import DataRecord, Setting
+from weak_disentangle.runs.checkpoints import FITTED_STEP, Checkpoints, read_fit
 from weak_disentangle.runs.functions import PureModel, pure_model
 from weak_disentangle.theory.supervision import Supervision
-from weak_disentangle.uses import encoding, finding
 
 _PIXELS_PER_CALL = 2**18
 _IMAGES_AT_ONCE = 1024
 
 
 @dataclasses.dataclass(eq=False)
-class Model:
-    """A member of a run. Get one from `Run.model`; its weights are read on first use."""
+class TrainedModel:
+    """A member of a run, whose weights are read on first use. The public `Model` adds its uses."""
 
     member: Member
     data: DataRecord
-    folder: epath.Path  # The member's.
+    folder: Path  # The member's.
     status: str
     loaded: tuple[int, State] | None = None  # The step and the state, as saved.
     matched: tuple[int, ...] | None = None  # The owners that scoring found.
@@ -47,9 +44,6 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.id}, {self.status}>"
-
-    def _repr_html_(self) -> str:
-        return notebook.model_html(self.id, self.status, self.code_names, self.folder)
 
     @property
     def id(self) -> str:
@@ -143,75 +137,6 @@ class Model:
         """
         return self._apply_to_images("uncertainty", images)
 
-    def write_codes(
-        self,
-        images: ImagesLike,
-        out: str | os.PathLike[str],
-        *,
-        discrete: bool = False,
-        uncertainty: bool = False,
-        skip_missing: bool = False,
-        overwrite: bool = False,
-    ) -> int:
-        """Writes a CSV with each image's name and codes.
-
-        Args:
-          images, discrete: as `encode` takes them.
-          out: the file to write.
-          uncertainty: add a column NAME_sd for each code, with its standard deviation.
-          skip_missing: leave out unreadable files with a warning, in the place of an error.
-          overwrite: replace `out`, even if it is something other than earlier codes.
-
-        Returns:
-          The number of images.
-        """
-        return encoding.write_codes(
-            self, images, out, discrete, uncertainty, skip_missing, overwrite
-        )
-
-    def find(
-        self,
-        images: ImagesLike,
-        *,
-        like: ImagesLike | None = None,
-        more: str | None = None,
-        less: str | None = None,
-        by: float = 1.0,
-        count: int = 20,
-        out: str | os.PathLike[str] | None = None,
-        overwrite: bool = False,
-    ) -> finding.Found:
-        """Images like one, or like it with more or less of a factor.
-
-        Args:
-          images: those to search, as `encode` takes them.
-          like: one image, or the name of one of `images`. None: those with the most or the least.
-          more, less: a factor's name.
-          by: how much more or less, in standard deviations among `images`.
-          count: how many to find.
-          out: a CSV to write, with a contact sheet beside it.
-          overwrite: replace those two files, even if `find` did not write them.
-
-        Returns:
-          Their `names`, `rows`, `distances` and `codes`, best first.
-        """
-        return finding.find(self, images, like, more, less, by, count, out, overwrite)
-
-    def export(
-        self, out: str | os.PathLike[str], *, uncertainty: bool = False, overwrite: bool = False
-    ) -> exporting.Exported:
-        """Writes the encoder as one ONNX file, with its backbone if it has one.
-
-        Args:
-          out: the file to write.
-          uncertainty: add an output with each code's standard deviation.
-          overwrite: replace `out`, even if it is something other than an earlier export.
-
-        Returns:
-          The file's `inputs`, `outputs` and `codes`, and its `preprocessing` in words.
-        """
-        return exporting.export(self, out, uncertainty, overwrite)
-
     def infer(self, images: ImagesLike) -> np.ndarray:
         """The latents from which `generate` would draw some images, nuisance included.
 
@@ -234,29 +159,6 @@ class Model:
         """
         return self.generate(self.infer(images))
 
-    def edit(
-        self,
-        images: ImagesLike,
-        factor: str | int,
-        *,
-        by: float | None = None,
-        like: ImagesLike | None = None,
-    ) -> np.ndarray:
-        """Some images with one factor changed, and the rest kept.
-
-        Args:
-          images: as `encode` takes them.
-          factor: its name or index.
-          by: how far to move its codes, in standard deviations. With no `like`, 1 by default.
-          like: an image to take the factor from, or one for each of `images`.
-
-        Returns:
-          (n, H, W, C) floats in [0, 1].
-        """
-        from weak_disentangle.uses.editing import edit  # It builds on this module.
-
-        return np.concatenate(list(edit(self, images, factor, by, like)[1]))
-
     def generate(self, z: np.ndarray) -> np.ndarray:
         """The generator's images.
 
@@ -270,19 +172,6 @@ class Model:
         if self.can_generate and z.shape[1:] != (latents,):
             raise UserError(f"z has the shape {z.shape}, and this model takes (n, {latents}).")
         return self.apply("generate", z)
-
-    def translate(self, images: ImagesLike, *, reverse: bool = False) -> np.ndarray:
-        """Carries images between the two domains of a `cyclegan` run.
-
-        Args:
-          images: of the data, or with `reverse` of the second domain, as `encode` takes them.
-
-        Returns:
-          (n, H, W, C) in [0, 1], of the other domain.
-        """
-        from weak_disentangle.uses.translating import translate  # It builds on this module.
-
-        return np.concatenate(list(translate(self, images, reverse)[1]))
 
     def pure(self) -> PureModel:
         """The model for use inside JAX code.
@@ -303,11 +192,40 @@ class Model:
             raise UserError(f"{self.id}'s codes are not matched to factors yet. Run `evaluate`.")
         return self.matched + self.latent_owners[len(self.matched) :]
 
+    def latent_names(self, matched: list[int] | None = None) -> list[str]:
+        """For pictures. `matched` is the factor that scoring found for each code, or -1."""
+        names, factors = list(self.code_names), self.data["factor_names"]
+        if not self.method.aligned:
+            found = enumerate(matched or [-1] * len(names))
+            names = [f"code {i} ({factors[k]})" if k >= 0 else f"code {i}" for i, k in found]
+        return names + [f"nuisance {i}" for i in range(len(self.latent_owners) - len(names))]
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it was fitted at once, and so has one state in the place of checkpoints."""
+        return self.method.solve is not None
+
+    @property
+    def weights_folder(self) -> Path:
+        return self.folder / "best" if self.member.fields["keep"] == "best" else self.folder
+
     @property
     def checkpoints(self) -> Checkpoints:
-        """Those that its weights are read from."""
-        best = self.member.fields["keep"] == "best"
-        return Checkpoints(self.folder / "best" if best else self.folder)
+        return Checkpoints(self.weights_folder)
+
+    def check_codes(self, codes: np.ndarray) -> None:
+        """Call before its codes are handed to a user in a file."""
+        if not np.isfinite(codes).all():
+            raise UserError(
+                f"{self.id} diverged: its codes are not finite. Choose another --member."
+            )
+        self.warn_if_unfinished()
+
+    def warn_if_unfinished(self) -> None:
+        if self.status != "finished":
+            warn(
+                f"{self.id} has not finished training. This is what it gives at step {self.step:,}."
+            )
 
     def prepare(
         self, images: ImagesLike, skip_missing: bool = False
@@ -323,11 +241,11 @@ class Model:
         return names, [values[:, None, None]]
 
     @functools.cached_property
-    def extractor(self) -> Extractor | None:
+    def extractor(self) -> Backbone | None:
         """What turns images into the features that the encoder reads, if it reads no pixels."""
         if not (recipe := self.data.get("features")):
             return None
-        return Extractor.from_recipe(recipe, self.moved.get("backbone"), self.moved.get("features"))
+        return from_recipe(recipe, self.moved.get("backbone"), self.moved.get("features"))
 
     def require(self, function: str) -> None:
         if getattr(self.learner, function) is None:
@@ -355,11 +273,16 @@ class Model:
         return np.concatenate([self.apply(function, x) for x in self.prepare(images)[1]])
 
     def _restored(self) -> tuple[int, State]:
-        self.loaded = self.loaded or restore(self.member, self.checkpoints)
+        if self.loaded is None and not self.is_fitted:
+            self.loaded = self.checkpoints.restore(state_template(self.member))
+        elif self.loaded is None and (arrays := read_fit(self.folder)):
+            self.loaded = FITTED_STEP, arrays
         if self.loaded is None:
             raise UserError(f"{self.id} has no sound checkpoint. Train it first.")
         return self.loaded
 
+
+Model = TrainedModel
 
 _LACKS = {
     "generate": "learns no generator",
@@ -367,18 +290,6 @@ _LACKS = {
     "uncertainty": "gives its codes no uncertainty. `probe` does",
     "classify": "has no discrete codes. `direct` has",
 }
-
-
-def restore(member: Member, checkpoints: Checkpoints) -> tuple[int, State] | None:
-    """The newest sound step and state, if there is one."""
-    template = None if member.method.solve else state_template(member)
-    while step := checkpoints.newest():
-        try:
-            return step, checkpoints.restore(step, template)
-        except Exception:
-            if step in checkpoints.steps():
-                raise  # Otherwise training has moved on meanwhile, and there is a newer one.
-    return None
 
 
 def as_in_training(
@@ -389,8 +300,7 @@ def as_in_training(
     if not isinstance(first, str | os.PathLike | Image.Image):
         images = np.asarray(images)
         images = images[None] if list(images.shape) == list(shape) else images
-        floats = list(images.shape[1:]) == list(shape) and images.dtype.kind == "f"
-        if floats and images.min(initial=0) >= 0 and images.max(initial=0) <= 1:
+        if is_prepared(images, {**preprocessing, "shape": list(shape)}):
             return list(map(str, range(len(images)))), [images]
     names, batches = prepare_batches(images, preprocessing, shape, skip_missing=skip_missing)
     return names, (batch / np.float32(255) for batch in _regrouped(batches))

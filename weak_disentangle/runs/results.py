@@ -6,23 +6,23 @@ once, and neither undoes the other's work.
 
 import concurrent.futures
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, cast
-
-from etils import epath
 
 from weak_disentangle import files
 from weak_disentangle.errors import UserError
 from weak_disentangle.report.records import PROPERTIES, MemberRecord, MemberScores, RunScores
-from weak_disentangle.runs.folder import FORMAT, RunFolder
+from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.scores.display import Scores
 from weak_disentangle.scores.score import undefined
 from weak_disentangle.theory.supervision import KINDS, format_sets
 
+FORMAT = 1  # Of scores.json.
 Result = dict[str, Any]  # The part of `MemberScores` that training or evaluation has found.
 COURSE = ("status", "reached", "complete", "fell")  # What training alone can say.
 
 
-def read_saved(path: epath.Path, strict: bool = False) -> Result:
+def read_saved(path: Path, strict: bool = False) -> Result:
     """A result.json or an evaluation.json. It can be made again, so a damaged one is as none."""
     found = files.read_derived(path)
     needed = {"step", "status"} if path.name == "result.json" else {"step"}
@@ -35,7 +35,7 @@ def read_saved(path: epath.Path, strict: bool = False) -> Result:
     return {}
 
 
-def read_result(member_folder: epath.Path, steps: int, strict: bool = False) -> Result:
+def read_result(member_folder: Path, steps: int, strict: bool = False) -> Result:
     """The member's status and step, with the fullest scores that are current."""
     result = read_saved(member_folder / "result.json", strict) or {"status": "running", "step": 0}
     evaluation = read_saved(member_folder / "evaluation.json", strict)

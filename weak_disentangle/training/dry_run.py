@@ -7,12 +7,13 @@ from ml_collections import ConfigDict
 
 from weak_disentangle.datasets import load
 from weak_disentangle.engine import memory, runtime, schedule
-from weak_disentangle.engine.checkpoints import KEPT
 from weak_disentangle.engine.feed import should_stream
+from weak_disentangle.io.text import counted
+from weak_disentangle.runs.checkpoints import KEPT
 from weak_disentangle.settings.fields import flatten, resolve
 from weak_disentangle.training import growth
 from weak_disentangle.training.job import Job, cut, published_facts, turns
-from weak_disentangle.training.planning import list_members
+from weak_disentangle.training.planning import by_driver, list_members
 
 _OTHER_FILES = 2**20  # A member's pictures, curves and scores, about.
 
@@ -28,11 +29,10 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
         job = Job.prepare(config)
         members, data_bytes = job.members, job.dataset.inputs.stored.nbytes
     runtime.configure(cpu_devices=len(members))
-    members = growth.reconcile(members)
-    for member in members:
-        if member.method.solve:
-            yield f"{member.id}: fitted at once, with no steps."
-    if not (members := [member for member in members if not member.method.solve]):
+    members, fitted = by_driver(growth.reconcile(members))
+    for member in fitted:
+        yield f"{member.id}: fitted at once, with no steps."
+    if not members:
         return
     groups = list(schedule.group(members).values())
     streams = should_stream(data_bytes, fields["hardware.stream"])
@@ -46,29 +46,26 @@ def describe_plan(config: ConfigDict) -> Iterator[str]:
         disk += len(group) * (KEPT * needs.state + _OTHER_FILES)
         peak = max(peak, held + layout.lanes * needs.peak)
         yield (
-            f"Group {number}: {count(len(group), 'member')}; {shape['method']} on "
+            f"Group {number}: {counted(len(group), 'member')}; {shape['method']} on "
             f"{'+'.join(shape.task.kinds)}, {shape['model.architecture']}, "
             f"width {shape['model.width']}{', extra dense' if shape['model.extra_dense'] else ''}; "
-            f"{size(needs.peak)} each; {count(len(cohorts), 'turn')} of "
-            f"{count(layout.devices, 'device')} x {layout.lanes}"
+            f"{size(needs.peak)} each; {counted(len(cohorts), 'turn')} of "
+            f"{counted(layout.devices, 'device')} x {layout.lanes}"
         )
         for member in group:
             settings = (f"{name}={value}" for name, value in member.settings.items())
             yield " ".join([" ", member.id, *settings])
     yield (
-        f"{count(len(members), 'member')} in {count(len(groups), 'group')} (one compiled program "
-        f"each), {fields['steps']:,} steps each, on {runtime.describe_devices()}."
+        f"{counted(len(members), 'member')} in {counted(len(groups), 'group')} "
+        f"(one compiled program each), {fields['steps']:,} steps each, "
+        f"on {runtime.describe_devices()}."
     )
     if (needed := len(turns(planned, streams))) < len(planned):
-        yield f"Small groups train side by side: {count(needed, 'turn')} in all."
+        yield f"Small groups train side by side: {counted(needed, 'turn')} in all."
     yield (
         f"Memory: about {size(peak)} per device. Data: {size(data_bytes)}, "
         f"{'streamed from the cache' if streams else 'on the device'}. Disk: about {size(disk)}."
     )
-
-
-def count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def size(byte_count: int) -> str:

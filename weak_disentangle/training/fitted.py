@@ -1,59 +1,54 @@
-"""Members that are fitted at once, and fitted again whenever their data has changed."""
+"""The driver of members that are fitted at once, and again whenever their data has changed."""
 
 import dataclasses
 
 from weak_disentangle import files
-from weak_disentangle.engine.checkpoints import Checkpoints
 from weak_disentangle.engine.members import Member
 from weak_disentangle.methods.base import Solution
-from weak_disentangle.runs import results
+from weak_disentangle.report.study import is_own
+from weak_disentangle.runs import checkpoints, results
 from weak_disentangle.runs.folder import RunFolder
-from weak_disentangle.runs.model import Model
 from weak_disentangle.training import concluding
 from weak_disentangle.training.job import Job
+from weak_disentangle.uses.model import Model
 
-STEP = 1  # Of a solved member's one checkpoint.
 
-
-def solve(folder: RunFolder, job: Job) -> tuple[Job, dict[str, Solution]]:
-    """The solutions that the folder lacks, and the job with each member's real number of codes.
+def solve(folder: RunFolder, job: Job, anew: bool) -> tuple[Job, dict[Member, Solution]]:
+    """The job with each member's real number of codes, and the solutions that the folder lacks.
 
     It writes nothing, so a fit that fails leaves the earlier one whole.
     """
-    current = _current_owners(folder, job)
-    members, solutions = [], {}
-    for member in job.members:
-        if member.method.solve:
-            if member.id not in current:
-                solutions[member.id] = member.method.solve(member.task, member.config, job.dataset)
-            owners = current.get(member.id) or solutions[member.id].owners
-            task = dataclasses.replace(member.task, owners=tuple(map(int, owners)))
-            member = dataclasses.replace(member, task=task)
-        members.append(member)
-    return (dataclasses.replace(job, members=members) if job.solves else job), solutions
+    recorded = {} if anew or not folder.exists() else {m["id"]: m for m in folder.read()["members"]}
+    members, solutions = {member.id: member for member in job.members}, {}
+    for member in job.fitted:
+        assert member.method.solve
+        if member.id in recorded and _is_whole(folder, member):
+            solution, owners = None, recorded[member.id]["task"]["owners"]
+        else:
+            solution = member.method.solve(member.task, member.config, job.dataset)
+            owners = solution.owners
+        task = dataclasses.replace(member.task, owners=tuple(map(int, owners)))
+        members[member.id] = dataclasses.replace(member, task=task)
+        if solution:
+            solutions[members[member.id]] = solution
+    return dataclasses.replace(job, members=list(members.values())), solutions
 
 
-def _current_owners(folder: RunFolder, job: Job) -> dict[str, list[int]]:
-    """By id, for each member that was solved on the data as it is now."""
-    if not job.solves or not folder.exists():
-        return {}
-    record = folder.read()
-    if record["data"]["fingerprint"] != job.data_record["fingerprint"]:
-        return {}
-    return {
-        member["id"]: member["task"]["owners"]
-        for member in record["members"]
-        if results.read_saved(folder.member(member["id"]) / "result.json").get("complete")
-        and Checkpoints(folder.member(member["id"])).newest()
-    }
+def _is_whole(folder: RunFolder, member: Member) -> bool:
+    place = folder.member(member.id)
+    finished = "complete" in results.read_saved(place / "result.json")
+    return finished and checkpoints.read_fit(place) is not None
 
 
-def save(folder: RunFolder, job: Job, member: Member, solution: Solution) -> None:
-    place, dataset = folder.member(member.id), job.dataset
-    Checkpoints(place).save(STEP, solution.state)
-    result = results.unscored("the method does not measure it", len(dataset.factor_names))
-    result |= {"status": "finished", "step": STEP, "complete": True, "sets": [], "guarantees": None}
-    result |= {"owners": list(member.task.owners), **solution.scores}
-    model = Model(member, job.data_record, place, "finished", (STEP, solution.state))
-    result |= concluding.conclude(model, dataset, job.inputs, result, place)
-    files.write_json(place / "result.json", result)
+def save(folder: RunFolder, job: Job, solutions: dict[Member, Solution]) -> None:
+    dataset, step = job.dataset, checkpoints.FITTED_STEP
+    for member, solution in solutions.items():
+        place = folder.member(member.id)
+        checkpoints.save_fit(place, solution.state)
+        result = results.unscored("the method does not measure it", len(dataset.factor_names))
+        result |= {"status": "finished", "step": step, "complete": True, "sets": []}
+        result |= {"guarantees": None, "owners": list(member.task.owners), **solution.scores}
+        model = Model(member, job.data_record, place, "finished", (step, solution.state))
+        samples = not is_own(job.data_record)  # A user's own images are in the album.
+        result |= concluding.conclude(model, dataset, job.inputs, result, place, samples)
+        files.write_json(place / "result.json", result, durable=True)

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from weak_disentangle.engine.members import Member, as_attributes
 from weak_disentangle.engine.memory import blank_batch
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.hooks import HookedMethod
 from weak_disentangle.settings.fields import Fields
+from weak_disentangle.training.planning import by_driver
 
 _IN_THE_TASK = {"model.codes", "model.codes_per_factor", "model.nuisance_latents"}
 
@@ -22,11 +22,13 @@ def reconcile(asked: Sequence[Member], recorded: Sequence[Member] = ()) -> list[
     """`asked` without repeats, and under the ids that the same models have in the folder."""
     swept = frozenset(name for member in (*asked, *recorded) for name in member.settings)
     by_id = {member.id: member for member in recorded}
-    ignored = functools.cache(functools.partial(_ignored, swept=swept))
+    fitted = set(by_driver([*asked, *recorded]).fitted)
+    ignored = functools.cache(lambda member: _ignored(member, swept, member not in fitted))
 
     def essence(member: Member) -> Hashable:
         kept = {k: v for k, v in member.fields.items() if k not in ignored(member) | _IN_THE_TASK}
-        return None if member.method.solve else member.task, frozenset(kept.items())
+        # A fit's recorded task has the codes that the data called for, which `asked` cannot know.
+        return None if member in fitted else member.task, frozenset(kept.items())
 
     known = {essence(member): member.id for member in reversed(recorded)}
     members: dict[str, Member] = {}
@@ -51,16 +53,16 @@ def reconcile(asked: Sequence[Member], recorded: Sequence[Member] = ()) -> list[
     return list(members.values())
 
 
-def _ignored(member: Member, swept: frozenset[str]) -> frozenset[str]:
+def _ignored(member: Member, swept: frozenset[str], has_steps: bool) -> frozenset[str]:
     """Those of the `swept` fields that make no difference to this member."""
     method, foreign = member.method, swept - member.fields.keys()
     sections = {"model", "optimizer"}
-    on_host = method.solve or method.settle or (isinstance(method, HookedMethod) and method.score)
-    if not on_host:  # Otherwise code that is never traced may read its options.
+    # Otherwise code that is never traced may read its options.
+    if has_steps and not method.settle and not method.score:
         sections |= set(method.options)
     doubtful = {name for name in swept - foreign if name.partition(".")[0] in sections}
     doubtful -= _IN_THE_TASK
-    if method.solve or not doubtful:
+    if not has_steps or not doubtful:
         return foreign | doubtful
     return foreign | _unread(_Tracing(member.shape, member), frozenset(doubtful))
 

@@ -4,29 +4,30 @@ import dataclasses
 import functools
 
 import jax
+import numpy as np
 from ml_collections import ConfigDict
 
-from weak_disentangle import backbones
 from weak_disentangle.datasets import load
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.engine import memory, runtime, schedule
 from weak_disentangle.engine.feed import Feed
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.hooks import Inputs, hooks_of
+from weak_disentangle.methods.base import Inputs
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.report.records import DataRecord
-from weak_disentangle.runs import hooks
-from weak_disentangle.settings.fields import Fields, flatten, resolve, used_by
+from weak_disentangle.runs import data
+from weak_disentangle.settings.fields import Fields, flatten, is_default, resolve, used_by
 from weak_disentangle.settings.sweeps import is_sweep_of_factors
-from weak_disentangle.training.planning import DataFacts, describe, list_members, read_supervision
-
-_SOURCES = ("data", "data_dir", "labels", "backbone", "features")
-_PHOTOGRAPH = 96  # Pixels a side. The benchmarks' images are smaller.
-_DATA_OPTIONS = (
-    *("data_dir", "labels", "factors", "held_out", "fit", "skip_missing"),
-    *("range", "bands", "encoding"),
+from weak_disentangle.training.planning import (
+    DataFacts,
+    by_driver,
+    describe,
+    list_members,
+    read_supervision,
 )
+
+_PHOTOGRAPH = 96  # Pixels a side. The benchmarks' images are smaller.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,64 +36,45 @@ class Job:
     dataset: Dataset
     inputs: Inputs
     members: list[Member]
-    rules: int  # By which the files were read. A run keeps those that it began with.
+    data_record: DataRecord
+    default_backbone: bool  # Then the data has chosen it, and other data may choose another.
 
     @classmethod
     def prepare(cls, config: ConfigDict, rules: int = load.RULES) -> "Job":
+        """`rules` say how files are read. A run keeps those that it began with."""
         given = flatten(config)
         fields = resolve(given)
         if facts := published_facts(fields):
             list_members(given, facts)  # A mistyped factor should not wait for a download.
-        dataset, inputs = load_data(fields, rules)
+        checksums = data.table_checksums(data.sources_of(fields))  # First: a judge may add rows.
+        dataset, inputs = data.load_data(fields, rules)
+        default_backbone = is_default(fields["backbone"])
+        fields["backbone"] = data.backbone_for(fields, dataset)
         facts = DataFacts.of(dataset)
-        members = list_members(given, facts, hooks.on_device(inputs))
+        members = list_members(given, facts, _on_device(inputs))
         if dataset.held_out is None and any(member.fields["keep"] == "best" for member in members):
             raise UserError("keep=best chooses on held-out images. Set --config.held_out=0.2.")
-        # A solved run keeps the word `all`, which comes to mean more as rows are added.
-        solved = all(member.method.solve for member in members)
-        if not solved and not is_sweep_of_factors(fields, facts.factor_names):
-            fields |= describe(read_supervision(fields, facts), facts)
-        if not solved:
+        stepped, fitted = by_driver(members)
+        if stepped:  # A fitted run keeps the word `all`, which means more as rows are added.
+            if not is_sweep_of_factors(fields, facts.factor_names):
+                fields |= describe(read_supervision(fields, facts), facts)
             _suggest_photos(dataset)
-        return cls(_in_use(fields, members), dataset, inputs, members, rules)
+        record = data.data_record(fields, dataset, inputs, rules, votes=bool(fitted))
+        record["checksums"] = checksums
+        return cls(_in_use(fields, members), dataset, inputs, members, record, default_backbone)
 
     @property
     def stepped(self) -> list[Member]:
-        """The members that the engine trains. The others are solved."""
-        return [member for member in self.members if not member.method.solve]
+        return by_driver(self.members).stepped
 
     @property
-    def solves(self) -> bool:
-        return len(self.stepped) < len(self.members)
+    def fitted(self) -> list[Member]:
+        return by_driver(self.members).fitted
 
     @functools.cached_property
     def feed(self) -> Feed:
-        arrays = hooks.on_device(self.inputs)
+        arrays = _on_device(self.inputs)
         return Feed(self.dataset, self.stepped, arrays, self.config["hardware.stream"])
-
-    @functools.cached_property
-    def data_record(self) -> DataRecord:
-        dataset = self.dataset
-        built_in = hooks_of(get_method(self.config["method"])).sources
-        sources = {name: self.config[name] for name in (*_SOURCES, *built_in)}
-        return {
-            "name": dataset.name,
-            "fingerprint": hooks.content_of(dataset, self.inputs, votes=self.solves),
-            # Absolute, so that the run loads from any working directory.
-            "sources": {
-                name: path if path in built_in.get(name, ()) else _absolute(name, path)
-                for name, path in sources.items()
-            },
-            "factor_names": list(dataset.factor_names),
-            "sizes": list(dataset.sizes),
-            "images": dataset.images.count,
-            "image_shape": list(dataset.images.shape),
-            "nuisance": dataset.nuisance_latents > 0,
-            "preprocessing": dataset.preprocessing,
-            "rules": self.rules,
-            "features": dict(dataset.features.recipe) if dataset.features else None,
-            "domain": hooks.domain_record(self.inputs),
-        }
 
     def cohorts(self, group: list[Member]) -> list[schedule.Cohort]:
         data_bytes = sum(array.nbytes for array in jax.tree.leaves(self.feed.shared))
@@ -141,29 +123,15 @@ def turns(cohorts: list[schedule.Cohort], streams: bool) -> list[list[schedule.C
     return schedule.side_by_side(cohorts, jax.local_device_count())
 
 
-def load_data(fields: Fields, rules: int) -> tuple[Dataset, Inputs]:
-    options = {name: fields[name] for name in _DATA_OPTIONS}
-    dataset = load.load_dataset(fields["data"], fields["image_size"], rules=rules, **options)
-    if fields["backbone"] or fields["features"]:
-        runtime.configure()  # A backbone is compiled too.
-        dataset = backbones.attach(dataset, fields["backbone"], fields["features"])
-    return dataset, hooks.load_inputs(fields | {"rules": rules}, dataset)
+def _on_device(inputs: Inputs) -> dict[str, np.ndarray]:
+    return {name: x for name, x in inputs.items() if not isinstance(x, Dataset)}
 
 
 def published_facts(fields: Fields) -> DataFacts | None:
     """What is known of a named data set without its files."""
     name, size = load.catalog_name(fields["data"]), fields["image_size"]
-    reads_more = (
-        fields["backbone"] or fields["features"] or hooks_of(get_method(fields["method"])).inputs
-    )
+    reads_more = fields["backbone"] or fields["features"] or get_method(fields["method"]).inputs
     if not name or fields["factors"] or reads_more:
         return None
     known = load.outline(name)
     return DataFacts(name, known.factor_names, (size, size, known.channels), known.nuisance_latents)
-
-
-def _absolute(field: str, source: str | None) -> str | None:
-    if not source or (field == "backbone" and not load.local(source).is_dir()):
-        return source
-    is_name = load.catalog_name(source) or source.startswith("tfds:")
-    return source if is_name and field not in _SOURCES[1:] else str(load.local(source))

@@ -4,8 +4,8 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from weak_disentangle.datasets.dataset import NUISANCE_LATENTS, Dataset
 from weak_disentangle.engine.members import Member, own_fields
 from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Shapes, Task
-from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import check_encoder, get_method
 from weak_disentangle.settings.fields import Fields, check_together, resolve
 from weak_disentangle.settings.sweeps import expand
@@ -38,6 +37,7 @@ class DataFacts:
     nuisance_latents: int
     listed: Supervision | None = None  # What a user's lists hold. None: any pair can be drawn.
     has_unpaired: bool = False
+    described: bool = False  # Some factor's ends are given, in words or by example.
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DataFacts":
@@ -51,7 +51,25 @@ class DataFacts:
         for pairs in dataset.pairs.values():
             supervised[pairs.rows] = True
         unpaired = not supervised[dataset.split_rows(held_out=False)].all()
-        return dataclasses.replace(facts, listed=dataset.supervision, has_unpaired=unpaired)
+        described = any(prompt.has_ends for prompt in dataset.prompts)
+        return dataclasses.replace(
+            facts, listed=dataset.supervision, has_unpaired=unpaired, described=described
+        )
+
+
+class Drivers(NamedTuple):
+    """Some members, by what trains them."""
+
+    stepped: list[Member]  # The engine: training/stepped.py.
+    fitted: list[Member]  # The method itself, at once: training/fitted.py.
+
+
+def by_driver(members: Sequence[Member]) -> Drivers:
+    """The one place that chooses."""
+    drivers = Drivers([], [])
+    for member in members:
+        (drivers.fitted if member.method.solve else drivers.stepped).append(member)
+    return drivers
 
 
 def list_members(
@@ -64,7 +82,7 @@ def list_members(
     for overrides in expand(given, data.factor_names):
         check_together(run | overrides)
         fields = own_fields(run | overrides)
-        if len({hooks_of(get_method(one["method"])).inputs for one in (fields, run)}) > 1:
+        if len({get_method(one["method"]).inputs for one in (fields, run)}) > 1:
             raise UserError(
                 f"The methods {run['method']} and {fields['method']} learn from different inputs, "
                 "so they cannot share a sweep. Make a run for each."
@@ -120,7 +138,8 @@ def read_supervision(fields: Fields, data: DataFacts) -> Supervision:
             "labels, or an array file with factors, or use the config `unsupervised`."
         )
     sets: dict[str, Any] = {kind: _sets(kind, texts[kind], data) for kind in asked}
-    if data.listed and asked and not any(sets.values()):
+    ends_will_do = data.described and get_method(fields["method"]).solve
+    if data.listed and asked and not any(sets.values()) and not ends_will_do:
         raise UserError(
             f"{data.name} has no {' or '.join(asked)} examples. "
             f"It has: {data.listed.describe(data.factor_names)}. The config `mixed` takes them all."
@@ -151,7 +170,7 @@ def _task(fields: Fields, supervision: Supervision, data: DataFacts, inputs: Sha
         # A generator must draw what augmentation changes, too.
         needed = data.nuisance_latents or (NUISANCE_LATENTS if fields["augment"] else 0)
         nuisance = (method.nuisance_latents or needed) if needed else 0
-    if count_codes := hooks_of(method).codes:
+    if count_codes := method.codes:
         owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(
         data.image_shape,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from etils import epath
 from ml_collections import ConfigDict
 
+from weak_disentangle import storage
 from weak_disentangle.datasets import load
 from weak_disentangle.errors import UserError
 from weak_disentangle.runs.folder import RunFolder
@@ -16,7 +16,7 @@ from weak_disentangle.training.planning import digest, list_members, slug
 
 
 def plan(
-    config: ConfigDict, sources: Sequence[str], name: str, workdir: epath.PathLike | None
+    config: ConfigDict, sources: Sequence[str], name: str, workdir: storage.PathLike | None
 ) -> list[tuple[ConfigDict, str]]:
     """Each data set's config and folder. A mistake in the last one is found before any trains."""
     if not sources:
@@ -36,7 +36,9 @@ def plan(
     root = RunFolder(workdir or Path("runs") / f"{slug(name)}-{mark}-study")
     if root.exists():
         raise UserError(f"{root.name} holds one run. A study needs a folder of its own.")
-    return [(one, str(epath.Path(root.name) / _folder(source))) for source, one in configs.items()]
+    return [
+        (one, str(storage.path(root.name) / _folder(source))) for source, one in configs.items()
+    ]
 
 
 def _folder(source: str) -> str:

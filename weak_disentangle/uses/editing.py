@@ -8,8 +8,8 @@ import numpy as np
 
 from weak_disentangle import files
 from weak_disentangle.datasets.images import ImagesLike
-from weak_disentangle.errors import UserError, warn
-from weak_disentangle.runs.model import Model
+from weak_disentangle.errors import UserError
+from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.theory.supervision import parse_factor
 from weak_disentangle.uses.translating import png, png_targets
 
@@ -17,7 +17,7 @@ MAX_MOVE = 100.0  # In standard deviations: far past any image.
 
 
 def edit(
-    model: Model,
+    model: TrainedModel,
     images: ImagesLike,
     factor: str | int,
     by: float | None,
@@ -57,7 +57,7 @@ def edit(
 
 
 def write_edits(
-    model: Model,
+    model: TrainedModel,
     images: str,
     factor: str | int,
     out: str,
@@ -69,14 +69,13 @@ def write_edits(
     """Writes a PNG for each image in the folder `out`, and returns how many."""
     names, batches = edit(model, images, factor, by, like)
     targets = png_targets(images, names, out, overwrite)
-    if model.status != "finished":
-        warn(f"{model.id} has not finished training. It edits as at step {model.step:,}.")
+    model.warn_if_unfinished()
     for target, image in zip(targets, itertools.chain.from_iterable(batches), strict=True):
         files.write_bytes(target, png(image))
     return len(names)
 
 
-def latents_of(model: Model, factor: str | int) -> np.ndarray:
+def latents_of(model: TrainedModel, factor: str | int) -> np.ndarray:
     """The indices of the latents that stand for `factor`, which is a name or an index."""
     names = model.data["factor_names"]
     if not names:

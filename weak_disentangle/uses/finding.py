@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -14,11 +14,8 @@ from weak_disentangle import files
 from weak_disentangle.datasets.images import ImagesLike, image_files, prepare_batches
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io.pixels import Recipe
+from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.theory.supervision import parse_factor
-from weak_disentangle.uses.encoding import check_codes
-
-if TYPE_CHECKING:
-    from weak_disentangle.runs.model import Model
 
 MAX_SHOWN = 48  # On the contact sheet.
 _ACROSS = 7
@@ -50,7 +47,7 @@ class _Example(NamedTuple):
 
 
 def find(
-    model: "Model",
+    model: TrainedModel,
     images: ImagesLike,
     like: ImagesLike | None,
     more: str | None,
@@ -109,7 +106,7 @@ def squared_distances(
 
 
 def _distances(
-    model: "Model",
+    model: TrainedModel,
     images: ImagesLike,
     codes: np.ndarray,
     example: _Example | None,
@@ -128,7 +125,7 @@ def _distances(
     return np.sqrt(squares.mean(axis=1))
 
 
-def _unlikeness(model: "Model", images: ImagesLike, example: _Example) -> np.ndarray:
+def _unlikeness(model: TrainedModel, images: ImagesLike, example: _Example) -> np.ndarray:
     """(n,) squared distances in what the encoder reads. Their mean is 2, as a code's would be."""
     inputs = (x for batch in model.prepare(example.images)[1] for x in batch)
     wanted = next(x for row, x in enumerate(inputs) if row == example.row)
@@ -136,7 +133,7 @@ def _unlikeness(model: "Model", images: ImagesLike, example: _Example) -> np.nda
     return 2 * np.array(squares) / (np.mean(squares) or 1)
 
 
-def _ordered_code(model: "Model", factor: str) -> int:
+def _ordered_code(model: TrainedModel, factor: str) -> int:
     k = parse_factor(factor, model.data["factor_names"])
     own = [code for code, owner in enumerate(model.owners) if owner == k]
     if len(own) != 1:
@@ -159,15 +156,15 @@ def _targets(out: str | os.PathLike[str], overwrite: bool) -> tuple[Path, Path]:
     return table, table.with_suffix(".png")
 
 
-def _encode(model: "Model", images: ImagesLike) -> tuple[list[str], np.ndarray]:
+def _encode(model: TrainedModel, images: ImagesLike) -> tuple[list[str], np.ndarray]:
     names, batches = model.prepare(images)
     codes = np.concatenate([model.apply("encode", x) for x in batches])
-    check_codes(model, codes)
+    model.check_codes(codes)
     return names, codes
 
 
 def _example(
-    model: "Model", like: ImagesLike, images: ImagesLike, names: list[str], codes: np.ndarray
+    model: TrainedModel, like: ImagesLike, images: ImagesLike, names: list[str], codes: np.ndarray
 ) -> _Example:
     """`like` is an image, or else the name of one of those searched."""
     name = os.fspath(like) if isinstance(like, str | os.PathLike) else None
@@ -185,7 +182,11 @@ def _example(
 
 
 def _contact_sheet(
-    model: "Model", images: ImagesLike, found: Found, example: _Example | None, move: Move | None
+    model: TrainedModel,
+    images: ImagesLike,
+    found: Found,
+    example: _Example | None,
+    move: Move | None,
 ) -> bytes:
     from weak_disentangle.report.pictures import (
         encoded,
@@ -221,7 +222,7 @@ def _contact_sheet(
     return encoded(page, "PNG")
 
 
-def _tiles(model: "Model", images: ImagesLike, names: Sequence[str]) -> list[np.ndarray]:
+def _tiles(model: TrainedModel, images: ImagesLike, names: Sequence[str]) -> list[np.ndarray]:
     """Those images, squared as the model sees them, at the size of a tile."""
     how: Recipe = {**model.data["preprocessing"], "shape": [_TILE, _TILE, 3], "standard_size": None}
     if listed := image_files(images):
@@ -231,4 +232,5 @@ def _tiles(model: "Model", images: ImagesLike, names: Sequence[str]) -> list[np.
     all_names, batches = prepare_batches(images, how, model.data["image_shape"])
     each = zip(all_names, (image for batch in batches for image in batch), strict=True)
     small = {name: image.copy() for name, image in each if name in names}
-    return list(np.concatenate(list(prepare_batches(np.stack([small[n] for n in names]), how)[1])))
+    enlarged = prepare_batches(np.stack([small[n] for n in names]), {"shape": how["shape"]})[1]
+    return list(np.concatenate(list(enlarged)))

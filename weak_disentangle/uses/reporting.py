@@ -3,26 +3,24 @@
 import concurrent.futures
 import contextlib
 import itertools
-from typing import TYPE_CHECKING, NamedTuple, cast
+import os
+from pathlib import Path
+from typing import NamedTuple, cast
 
 import numpy as np
-from etils import epath
 
-from weak_disentangle import files
+from weak_disentangle import files, storage
 from weak_disentangle.engine.curves import read_curves
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import METHODS
 from weak_disentangle.report import album, build, curves, page, pictures, traversals
 from weak_disentangle.report.choice import choose
 from weak_disentangle.report.records import PROPERTIES, Check, RunRecord, RunScores
 from weak_disentangle.report.study import Entry, Study
 from weak_disentangle.runs import scoring
-from weak_disentangle.training.concluding import latent_names, make_album
-
-if TYPE_CHECKING:
-    from weak_disentangle.runs.saved import Run
+from weak_disentangle.runs.saved import SavedRun
+from weak_disentangle.uses.albums import make_album
 
 _NO_ALBUM = (
     "This member saved none of your images, and its data or its weights could not be read. If the "
@@ -31,13 +29,13 @@ _NO_ALBUM = (
 
 
 class Report(NamedTuple):
-    path: epath.Path  # Of report.html.
+    path: Path  # Of report.html.
     headline: str
     member: str  # The one that the page shows in full.
     figures: list[str]  # The files in figures/, beside the page.
 
 
-def report(run: "Run", member: str | None = None) -> Report:
+def report(run: SavedRun, member: str | None = None) -> Report:
     """As `Run.report`."""
     folder, record, scores = run.folder, run.folder.read(), run.scores
     study = Study.of(record, scores)
@@ -48,6 +46,16 @@ def report(run: "Run", member: str | None = None) -> Report:
         _add_predictions(record, scores)
     entry, why = choose(study, member, files.read_derived(folder.path / "selection.json"))
     images, missing = _album(run, entry, remake=study.judged and entry.sound)
+    if study.judged and (changed := run.changed_tables()):
+        missing.append(
+            f"{' and '.join(map(os.path.basename, changed))} changed after this model learned from "
+            "it. The report is about the file as it was, and so names no lines. Train again "
+            "to bring it up to date."
+        )
+        warn(missing[-1])
+        for verdict in filter(None, [images and images["verdict"], entry.scores.get("verdict")]):
+            for mistake in itertools.chain(*(one["mistakes"] for one in verdict["factors"])):
+                mistake["line"] = None
     frames, notes = _traversals(run, entry)
     redrawn = "traversals.png" if frames else ""
     saved, unshown = pictures.saved_in(folder.member(entry.id), skip=redrawn)
@@ -60,10 +68,10 @@ def report(run: "Run", member: str | None = None) -> Report:
     chosen = page.Chosen(entry, why, saved, frames, notes + unshown, images, missing)
     figures = build.write_report(folder.path, study, chosen, series)
     headline = page.headline(study, chosen)
-    return Report(epath.Path(folder.name) / "report.html", headline, entry.id, figures)
+    return Report(storage.path(folder.name) / "report.html", headline, entry.id, figures)
 
 
-def _album(run: "Run", entry: Entry, remake: bool) -> tuple[album.Album | None, list[str]]:
+def _album(run: SavedRun, entry: Entry, remake: bool) -> tuple[album.Album | None, list[str]]:
     """The saved album, or a new one if the data is at hand, and what the page should say of it."""
     path, notes = run.folder.member(entry.id) / "album.json", []
     saved = files.read_derived(path)
@@ -77,7 +85,7 @@ def _album(run: "Run", entry: Entry, remake: bool) -> tuple[album.Album | None, 
         return None, []
     try:
         model = run.model(entry.id)
-        if hooks_of(model.method).show:
+        if model.method.show:
             return None, []
         made = make_album(model, run.dataset, entry.scores)
     except (UserError, OSError) as error:
@@ -106,7 +114,7 @@ def _add_predictions(record: RunRecord, scores: RunScores) -> None:
             model["guarantees"] = {"threshold": threshold, "checks": checks}
 
 
-def _traversals(run: "Run", entry: Entry) -> tuple[list[traversals.Traversal], list[str]]:
+def _traversals(run: SavedRun, entry: Entry) -> tuple[list[traversals.Traversal], list[str]]:
     """The member's generated frames, and what the page should say of any that are missing."""
     missing = "There are no sliders and no animation."
     if not entry.sound:
@@ -114,11 +122,11 @@ def _traversals(run: "Run", entry: Entry) -> tuple[list[traversals.Traversal], l
         return [], [f"{missing} It {why}."]
     try:
         model = run.model(entry.id)
-        if hooks_of(model.method).show:
+        if model.method.show:
             return [], []  # Its own pictures replace traversals: its prior need not be normal.
         if not model.can_generate:
             return [], [f"{missing} The method {entry.fields['method']} learns no generator."]
-        names = latent_names(model, entry.scores.get("owners"))
+        names = model.latent_names(entry.scores.get("owners"))
         everything = traversals.traverse(model.generate, names)
         frames = list(itertools.islice(everything, traversals.MOST_LATENTS))
         if not all(np.isfinite(one.images).all() for one in frames):

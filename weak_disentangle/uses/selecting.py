@@ -11,12 +11,12 @@ from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.engine import runtime
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.runs.folder import RunFolder
-from weak_disentangle.runs.model import Model
+from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.scores.selection import Candidate, Selection, rank_encoders
 
 
 def select(
-    folder: RunFolder, models: Sequence[Model], dataset: Dataset, samples: int, seed: int
+    folder: RunFolder, models: Sequence[TrainedModel], dataset: Dataset, samples: int, seed: int
 ) -> Selection:
     """Writes and returns selection.json."""
     by_id, steps = {model.id: model for model in models}, {}
@@ -48,7 +48,7 @@ def select(
     return selection
 
 
-def _candidate(model: Model) -> Candidate | str:
+def _candidate(model: TrainedModel) -> Candidate | str:
     if model.status == "diverged":
         return "it diverged"
     return lambda x: model.apply("encode", x), model.owners if model.method.aligned else None

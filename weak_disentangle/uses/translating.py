@@ -8,19 +8,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from etils import epath
 from PIL import Image
 
 from weak_disentangle import files, storage
 from weak_disentangle.datasets.images import ImagesLike
-from weak_disentangle.errors import UserError, warn
+from weak_disentangle.errors import UserError
 from weak_disentangle.io import imagefiles
 from weak_disentangle.io.text import fold
-from weak_disentangle.runs.model import Model, as_in_training
+from weak_disentangle.runs.model import TrainedModel, as_in_training
 
 
 def translate(
-    model: Model, images: ImagesLike, reverse: bool
+    model: TrainedModel, images: ImagesLike, reverse: bool
 ) -> tuple[list[str], Iterator[np.ndarray]]:
     """The images' names, and batches of their translations. A translation's pixels are codes."""
     if not (domain := model.data.get("domain")):
@@ -35,18 +34,19 @@ def translate(
     return names, (model.apply("encode", x).reshape(-1, *domain["image_shape"]) for x in batches)
 
 
-def write_translations(model: Model, images: str, out: str, reverse: bool, overwrite: bool) -> int:
+def write_translations(
+    model: TrainedModel, images: str, out: str, reverse: bool, overwrite: bool
+) -> int:
     """Writes a PNG for each image in the folder `out`, and returns how many."""
     names, batches = translate(model, images, reverse)
-    if model.status != "finished":
-        warn(f"{model.id} has not finished training. It translates as at step {model.step:,}.")
+    model.warn_if_unfinished()
     targets = png_targets(images, names, out, overwrite)
     for target, image in zip(targets, itertools.chain.from_iterable(batches), strict=True):
         files.write_bytes(target, png(image))
     return len(names)
 
 
-def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) -> list[epath.Path]:
+def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) -> list[Path]:
     """A file in the folder `out` for each of `names`, which are found at the path `images`."""
     folder = storage.path(out if files.is_remote(out) else os.path.expanduser(out))
     is_file = not folder.is_dir() and (folder.exists() or imagefiles.is_image(folder.name))

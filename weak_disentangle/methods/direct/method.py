@@ -9,9 +9,8 @@ import numpy as np
 
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.methods import gan, guidance, guided
-from weak_disentangle.methods.base import Config, Task
+from weak_disentangle.methods.base import Config, Inputs, Method, Task
 from weak_disentangle.methods.direct.learner import Direct, Settled
-from weak_disentangle.methods.hooks import HookedMethod, Inputs
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.protocol import MIN_POINTS, Protocol
 from weak_disentangle.scores.score import Score, Undefined, score
@@ -67,7 +66,7 @@ def _check(task: Task, config: Config) -> None:
     guided.needs_supervision(task, config)
 
 
-METHOD = HookedMethod(
+METHOD = Method(
     lambda task, config: Direct(task, config).learner(),
     {"direct": OPTIONS},
     check=_check,

@@ -1,8 +1,7 @@
 """Joint matching as `--config.method` names it: its options, and what it refuses."""
 
 from weak_disentangle.errors import UserError
-from weak_disentangle.methods.base import Config, Limits, Task
-from weak_disentangle.methods.hooks import HookedMethod
+from weak_disentangle.methods.base import Config, Limits, Method, Task
 from weak_disentangle.methods.joint import inputs, learner, results
 from weak_disentangle.methods.joint.bounds import BOUNDS, GENERATOR_LOSSES
 from weak_disentangle.methods.joint.objective import FAMILIES
@@ -56,7 +55,7 @@ def check(task: Task, config: Config) -> None:
         raise UserError("A degenerate posterior has no density. Unset joint.known_density.")
 
 
-METHOD = HookedMethod(
+METHOD = Method(
     learner.build,
     {"joint": OPTIONS},
     aligned=False,

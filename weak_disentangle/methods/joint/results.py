@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weak_disentangle.datasets.dataset import Dataset
-from weak_disentangle.methods.hooks import Picture, Trained
+from weak_disentangle.methods.base import Picture, Trained
 from weak_disentangle.scores.distances import energy_distance, mean_squared_error
 from weak_disentangle.scores.oracle import predictor_of
 from weak_disentangle.scores.score import Score, Undefined

@@ -2,11 +2,11 @@ import threading
 
 import pytest
 
-from weak_disentangle.engine.threads import Crew
+from weak_disentangle.engine.threads import Threads
 
 
 def test_tasks_overlap_while_they_wait_and_at_no_other_time():
-    crew, met, on_host = Crew(), threading.Barrier(3, timeout=60), []
+    threads, met, on_host = Threads(), threading.Barrier(3, timeout=60), []
 
     def task():
         for _ in range(5):
@@ -14,29 +14,29 @@ def test_tasks_overlap_while_they_wait_and_at_no_other_time():
             threading.Event().wait(0.001)
             assert on_host == [threading.get_ident()]
             on_host.clear()
-            with crew.waiting():
+            with threads.waiting():
                 met.wait()
 
-    crew.run([task] * 3)
-    assert crew.working == 0
+    threads.run([task] * 3)
+    assert threads.working == 0
 
 
 def test_one_task_that_fails_halts_the_others_and_is_the_error_that_is_raised():
-    crew, started, saved = Crew(), threading.Event(), []
+    threads, started, saved = Threads(), threading.Event(), []
 
     def steady():
         started.set()
-        while not crew.halted():
-            with crew.waiting():
+        while not threads.halted():
+            with threads.waiting():
                 threading.Event().wait(0.001)
         saved.append(True)
         raise RuntimeError("halted")
 
     def broken():
-        with crew.waiting():
+        with threads.waiting():
             started.wait(60)
         raise ValueError("the cause")
 
     with pytest.raises(ValueError, match="the cause"):
-        crew.run([steady, broken])
+        threads.run([steady, broken])
     assert saved

@@ -6,19 +6,18 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from weak_disentangle.api.run import Run as Run
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.hosts import Cluster
 from weak_disentangle.errors import UserError
 from weak_disentangle.runs.folder import RunFolder
-from weak_disentangle.runs.identity import locate
-from weak_disentangle.runs.model import Model as Model
-from weak_disentangle.runs.saved import Run
 from weak_disentangle.settings.loading import config_name, load_config, override
 from weak_disentangle.supervision.sampler import Batch
-from weak_disentangle.training import study
+from weak_disentangle.training import running, study
 from weak_disentangle.training.batches import iterate
+from weak_disentangle.training.identity import locate
 from weak_disentangle.training.job import Job
-from weak_disentangle.training.stepped import Training
+from weak_disentangle.uses.model import Model as Model
 
 Path = str | os.PathLike[str]
 
@@ -117,7 +116,7 @@ def run_training(
 ) -> Run:
     """`train`, with what only a command may ask for."""
     job, folder = locate(config, name, workdir)
-    Training(job, folder, name, cluster, quiet, owns_process).run()
+    running.run(job, folder, name, cluster, quiet, owns_process)
     return Run(folder, loaded=(job.dataset, job.inputs))
 
 
