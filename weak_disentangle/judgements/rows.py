@@ -30,6 +30,7 @@ _BOOKKEEPING = {  # The last word of a column's name, and what such a column hol
     r"id|uuid|index|row|annotator|worker|rater|judge": "ids",
     r"time|timestamp|date|datetime|created|updated|at": "times",
 }
+_WEIGHS_ROWS = re.compile(r"counts?|votes|weights?|freq(uency)?|.*status", re.IGNORECASE)
 _TIME = r"\d{4}[-/]\d\d?[-/]\d\d?.*|\d\d?[-/.]\d\d?[-/.]\d{2,4}.*|\d\d?:\d\d.*"
 
 
@@ -64,6 +65,8 @@ def read_judgements(
     Images are `finder`'s numbers, and none is opened. A cell that is the name of a `labelled`
     factor is not split at its plus signs.
     """
+    for name in filter(_WEIGHS_ROWS.fullmatch, table.header):
+        warn(f"{table.path}: {name!r} is not read: every row is one vote. {import_hint(table)}")
     a, b, relation, factor = (table.find(name, f"{name}s") or 0 for name in PAIR_COLUMNS)
     images = np.stack([finder.column(table, a), finder.column(table, b)], axis=1)
     words, index = table.categories(relation)
