@@ -11,7 +11,6 @@ With --quick the same codes are fitted with no run folder and no verdict, in a t
 
 import argparse
 import csv
-import functools
 import os
 import shutil
 import subprocess
@@ -29,14 +28,13 @@ from PIL import Image
 from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
-from weak_disentangle.probe.evidence import GREATER, LESS, SAME, Evidence
-from weak_disentangle.probe.fitting import fit
+from weak_disentangle.probe.evidence import GREATER, LESS, SAME
 
 import weak_disentangle as wd
-from weak_disentangle.backbones import Extractor
-from weak_disentangle.probe.basis import Basis, Design
+from weak_disentangle.judgements.judgements import GREATER, LABEL, LESS, RELATIONS, SAME, Judgements
+from weak_disentangle.probe.probe import Probe, ProbeOptions
 
-RELATIONS = {GREATER: "greater", LESS: "less", SAME: "equal"}
+WORDS = {GREATER: "greater", LESS: "less", SAME: "equal"}
 HEADER = ("a", "b", "relation", "factor")
 OMI, MORE_OMI = ("age", "happy", "long-haired"), ("outdoors", "hair-color", "well-groomed")
 POSE = ("pan", "tilt")
@@ -44,6 +42,8 @@ BACKBONES = ("dinov2-small", "pixels")
 Rows = list[Sequence[object]]
 _TEMPORARY = tempfile.TemporaryDirectory()
 SCRATCH = Path(_TEMPORARY.name)
+_PROBES: dict[tuple, Probe] = {}
+_AS_MEASURED = ProbeOptions(numbers="ordered")
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -78,40 +78,27 @@ def learn_quickly(
     photos: Photos, images: np.ndarray, rows: Rows, unseen: np.ndarray, backbone: str
 ) -> tuple[dict[str, np.ndarray], dict[str, dict]]:
     """As `learn`, with no verdict."""
-    design = design_of(photos.folder, tuple(photos.names), tuple(images), backbone)
-    number = {name: i for i, name in enumerate(photos.names)}
-    answer = {word: each for each, word in RELATIONS.items()} | {"same": SAME}
-    evidence = {}
+    number, parts = {photos.names[image]: i for i, image in enumerate(images)}, []
     if rows[0] == HEADER:
-        table = np.array([(number[a], number[b], answer[word]) for a, b, word, _ in rows[1:]])
-        factors = np.array([row[3] for row in rows[1:]])
-        for factor in np.unique(factors).tolist():
-            own = table[factors == factor]
-            evidence[factor] = Evidence(own[:, :2], own[:, 2], bool((own[:, 2] != SAME).any()))
+        for a, b, word, factor in rows[1:]:
+            parts.append(Judgements.of([number[a], number[b]], RELATIONS[word], [factor]))
     else:
         names, *columns = zip(*rows, strict=True)
-        labelled, none = np.array([number[name] for name in names[1:]]), np.zeros((0, 2), int)
+        labelled = np.repeat([number[name] for name in names[1:]], 2)
         for factor, *values in columns:
-            known = {"labelled": labelled, "labels": np.array(values)}
-            evidence[factor] = Evidence(none, none[:, 0], True, **known)
+            classes = np.unique(values, return_inverse=True)[1]
+            parts.append(Judgements.of(labelled, LABEL, [factor], classes=classes))
+    (features, chosen), judgements = photos.features(backbone), Judgements.join(parts)
+    key = photos.folder, images.tobytes(), backbone
+    if key not in _PROBES:  # Its basis serves every count of judgements.
+        _PROBES[key] = Probe.fit(
+            features[images], chosen.blocks, judgements.take(slice(0)), options=_AS_MEASURED
+        )
+    probe = _PROBES[key].refit(judgements)
+    codes = probe.transform(features[unseen])
     return {
-        name: design.values[unseen] @ fit(design, e).weights for name, e in evidence.items()
+        name: codes[:, np.equal(probe.owners, k)] for k, name in enumerate(probe.factor_names)
     }, {}
-
-
-@functools.cache
-def features_of(folder: Path, names: tuple[str, ...], backbone: str) -> tuple[np.ndarray, dict]:
-    extractor = Extractor.choose(backbone)
-    return extractor.of_files([str(folder / name) for name in names]), extractor.widths
-
-
-@functools.cache
-def design_of(
-    folder: Path, names: tuple[str, ...], images: tuple[int, ...], backbone: str
-) -> Design:
-    """Of every image, in a basis that is taken from `images` alone."""
-    values, widths = features_of(folder, names, backbone)
-    return Basis.fit(values, widths, np.array(images)).design(values)
 
 
 def comparisons(
@@ -121,7 +108,7 @@ def comparisons(
     for factor in factors:
         pairs = random_pairs(images, count, rng)
         for (a, b), answer in zip(pairs, photos.compare(factor, pairs, rng), strict=True):
-            rows.append((photos.names[a], photos.names[b], RELATIONS[answer], factor))
+            rows.append((photos.names[a], photos.names[b], WORDS[answer], factor))
     return rows
 
 
@@ -247,9 +234,10 @@ def speed(args: argparse.Namespace) -> None:
 
 
 def scale(args: argparse.Namespace) -> None:
-    """Random embeddings of 384 numbers, tiny images, and a comparison for each."""
+    """Random embeddings of 384 numbers, tiny images, and a comparison for each, or more."""
     rng = np.random.default_rng(0)
     for count in args.rows:
+        rows = max(count, 30_000)
         features = rng.standard_normal((count, 384), np.float32)
         names = [f"images/{i}.png" for i in range(count)]
         truth = {"size": features @ rng.standard_normal(384)}
@@ -260,11 +248,9 @@ def scale(args: argparse.Namespace) -> None:
                 Image.fromarray(np.uint8(pixels)).save(folder / each)
             np.savez(folder / "features.npz", names=names, features=features)
             photos = Photos(folder, names, truth, np.arange(count), {})
-            write_csv(
-                folder / "data.csv", comparisons(photos, ["size"], np.arange(count), count, 0)
-            )
+            write_csv(folder / "data.csv", comparisons(photos, ["size"], np.arange(count), rows, 0))
             flag = f"--config.features={folder / 'features.npz'}"
-            timed_run(f"{count:,} rows and judgements", folder / "data.csv", flag)
+            timed_run(f"{count:,} images and {rows:,} judgements", folder / "data.csv", flag)
 
 
 def main() -> None:
@@ -278,7 +264,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default all")
     parser.add_argument("--counts", type=numbers, default=[100, 300, 1000], help="per factor")
     parser.add_argument("--splits", type=int, default=3)
-    parser.add_argument("--rows", type=numbers, default=[25_000, 100_000], help="for `scale`")
+    parser.add_argument("--rows", type=numbers, default=[10_000, 100_000], help="for `scale`")
     parser.add_argument("--cars", type=Path, help="Cars3D, for `others`")
     parser.add_argument(
         "--quick", dest="learn", action="store_const", const=learn_quickly, default=learn

@@ -7,14 +7,18 @@ value, and a tenth are reversed.
 
 import csv
 import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
+from scipy import stats
 from sklearn.datasets import load_sample_images
 
 import weak_disentangle as wd
-from weak_disentangle.judgements.judgements import GREATER, LESS, SAME
+from weak_disentangle import backbones
+from weak_disentangle.judgements.judgements import GREATER, LESS, SAME, Judgements
 
 MOST_IMAGES = 1000
 REVERSED = 0.1
@@ -43,6 +47,49 @@ class Photos:
             seen = self.truth[factor][pairs]
             seen = np.where(rng.random((len(pairs), 1)) < REVERSED, -seen, seen)
         return np.select([seen[:, 0] > seen[:, 1], seen[:, 0] < seen[:, 1]], [GREATER, LESS], SAME)
+
+    def judge(
+        self,
+        factors: Sequence[str] | Mapping[str, str],
+        images: np.ndarray,
+        count: int,
+        rng: np.random.Generator,
+    ) -> Judgements:
+        """`count` random pairs of `images` for each factor, numbered by their place in `images`.
+
+        A mapping judges each of its values under the name of its key.
+        """
+        parts = []
+        for name in factors:
+            pairs = random_pairs(np.arange(len(images)), count, rng)
+            factor = factors[name] if isinstance(factors, Mapping) else name
+            parts.append(Judgements.of(pairs, self.compare(factor, images[pairs], rng), [name]))
+        return Judgements.join(parts)
+
+    def features(self, backbone: str = "dinov2-small") -> tuple[np.ndarray, backbones.Backbone]:
+        return _features(self.folder, tuple(self.names), backbone)
+
+    def spearman(self, code: np.ndarray, factor: str, images: np.ndarray) -> float:
+        return float(stats.spearmanr(code, self.truth[factor][images]).statistic)
+
+    def going_together(self, a: str, b: str, images: np.ndarray) -> np.ndarray:
+        """The 45% of `images` whose ranks on two factors are closest: r is about 0.8 there."""
+        first, second = (stats.rankdata(self.truth[factor][images]) for factor in (a, b))
+        return images[np.argsort(abs(first - second), kind="stable")[: int(0.45 * len(images))]]
+
+    def leak(self, code: np.ndarray, own: str, other: str, images: np.ndarray) -> float:
+        """b / a in the regression code ~ a own + b other, with both factors standardised."""
+        truth = [stats.zscore(self.truth[factor])[images] for factor in (own, other)]
+        a, b, _ = np.linalg.lstsq(np.c_[*truth, np.ones(len(images))], code)[0]
+        return float(b / a)
+
+
+@functools.cache
+def _features(
+    folder: Path, names: tuple[str, ...], name: str
+) -> tuple[np.ndarray, backbones.Backbone]:
+    backbone = backbones.choose(name)
+    return backbone.features([str(folder / each) for each in names]), backbone
 
 
 def random_pairs(images: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -84,7 +131,7 @@ def crops(folder: Path, count: int = 400) -> Photos:
             .enhance(saturation)
             .filter(ImageFilter.GaussianBlur(float(blur)))
         )
-    return Photos(folder, _write(folder, images), truth, np.arange(count), {})
+    return Photos(folder, write_images(folder, images), truth, np.arange(count), {})
 
 
 def cars(folder: Path, source: Path, count: int = 400) -> Photos:
@@ -93,10 +140,10 @@ def cars(folder: Path, source: Path, count: int = 400) -> Photos:
     rows = np.random.default_rng(0).choice(dataset.images.count, count, replace=False)
     images = [Image.fromarray(np.uint8(np.rint(255 * x))) for x in dataset.images.read(rows)]
     elevation, _, car = dataset.factors[rows].T
-    return Photos(folder, _write(folder, images), {"elevation": elevation}, car, {})
+    return Photos(folder, write_images(folder, images), {"elevation": elevation}, car, {})
 
 
-def _write(folder: Path, images: list[Image.Image]) -> list[str]:
+def write_images(folder: Path, images: list[Image.Image]) -> list[str]:
     folder.mkdir()
     for i, image in enumerate(images):
         image.save(folder / f"{i}.png")

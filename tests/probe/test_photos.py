@@ -113,7 +113,7 @@ def test_labels_may_be_measurements_numbered_classes_or_words(folder):
     factors = factors_of(train(folder, "labels", [["image", "weight", "id", "word"], *rows]))
     assert [one["kind"] for one in factors.values()] == ["ordered", "category", "category"]
     assert all(one["accuracy"]["value"] > 0.8 for one in factors.values())
-    assert "probe.numbers=ordered" in factors["id"]["sentences"][-1]
+    assert "probe.numbers=ordered" in " ".join(factors["id"]["sentences"])
     said = [one["said"] for one in factors["word"]["mistakes"]]
     assert f"images/0.png is labelled {rows[0][3]} for word" in said
 

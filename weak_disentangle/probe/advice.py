@@ -62,8 +62,8 @@ def _faults(factor: FactorVerdict, table: ImageTable) -> Iterator[Fault]:
         if similar["apart"]["value"] is not None:
             apart = wording.interval(similar["apart"])
         yield Fault(
-            f"The accuracy rests on look-alikes: it is {wording.interval(similar['together'])} when "
-            f"a fit has seen near copies or similar images, and {apart} when those are kept "
+            f"The accuracy rests on look-alikes: it is {wording.interval(similar['together'])} "
+            f"when a fit has seen near copies or similar images, and {apart} when those are kept "
             "apart. The code may know each specimen, and not the factor.",
             _NAME_SPECIMENS,
         )

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 from scipy import linalg
 
+from weak_disentangle import backbones
 from weak_disentangle.backbones.blocks import Block, columns_of
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io.text import fold, some
@@ -18,7 +19,7 @@ TEMPLATES = ("{}", "a photo of {}.", "a picture of {}.")
 
 
 def default_backbone(prompts: Sequence[Prompt]) -> str:
-    return "siglip2" if any(prompt.low for prompt in prompts) else "dinov2-small"
+    return backbones.WITH_TEXT if any(prompt.low for prompt in prompts) else backbones.DEFAULT
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -88,7 +88,7 @@ def in_groups(name: str, codes: np.ndarray, rows: np.ndarray) -> Arrangement:
 def thumbnails(
     dataset: Dataset, arrangements: Sequence[Arrangement], verdict: Verdict | None
 ) -> dict[str, Thumbnail]:
-    """Of every image that the arrangements and their factors' likely mistakes name."""
+    """Of every image that the arrangements name, and the verdict's mistakes and look-alikes."""
     rows = sorted(set(_named_rows(arrangements, verdict)))
     with concurrent.futures.ThreadPoolExecutor(4) as pool:  # Photographs are slow to decode.
         found = pool.map(functools.partial(_thumbnail, dataset), rows)
@@ -108,6 +108,8 @@ def _named_rows(arrangements: Sequence[Arrangement], verdict: Verdict | None) ->
         yield from (row for column in arrangement["columns"] for row in column)
     for factor in verdict["factors"][:MOST_FACTORS] if verdict else ():
         yield from (row for mistake in factor["mistakes"] for row in mistake["rows"])
+    if verdict and "lookalikes" in verdict:
+        yield from (row for rows in verdict["lookalikes"]["rows"] for row in rows)
 
 
 def _from_file(path: str, recipe: pixels.Recipe) -> Image.Image | None:

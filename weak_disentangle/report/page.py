@@ -12,8 +12,16 @@ from PIL import Image
 from scipy import special
 
 from weak_disentangle import __version__
-from weak_disentangle.probe.record import Verdict
-from weak_disentangle.report import against_paper, guarantees, learning, pictures, traversals
+from weak_disentangle.io import shell
+from weak_disentangle.probe.record import Verdict, closing
+from weak_disentangle.report import (
+    against_paper,
+    guarantees,
+    learning,
+    overview,
+    pictures,
+    traversals,
+)
 from weak_disentangle.report.album import Album
 from weak_disentangle.report.drawing import DPI, Rendered
 from weak_disentangle.report.records import Setting, title_of
@@ -82,6 +90,10 @@ def render(
         headline=headline(study, chosen),
         tally=None if study.judged else guarantees.tally(study),
         brief=learning.brief_verdict(study, chosen.entry)[1] if study.judged else [],
+        matrix=chosen.verdict and overview.matrix(chosen.verdict),
+        closing=closing(chosen.verdict) if chosen.verdict else [],
+        states=overview.STATES,
+        commands=_commands(chosen),
         setup=against_paper.setup(study),
         findings=against_paper.findings(study),
         figures=figures,
@@ -100,6 +112,15 @@ def render(
         policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; "
         f"script-src {_hash(script)}",
     )
+
+
+def _commands(chosen: Chosen) -> dict[str, str]:
+    """What to do with the codes. The page may be moved, so it does not name its folder."""
+    encode = shell.command("encode", "--workdir=RUN", "--images=FOLDER", "--out=codes.csv")
+    factors = chosen.verdict["factors"] if chosen.verdict and chosen.entry.solved else []
+    ranked = next((one["name"] for one in factors if one["kind"] == "ordered"), None)
+    contrast = shell.command("contrast", "--workdir=RUN", f"--factor={ranked}", "--by=COLUMN")
+    return {"encode": encode, "contrast": contrast if ranked else ""}
 
 
 def _status(entry: Entry) -> str:

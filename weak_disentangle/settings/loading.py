@@ -15,7 +15,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from weak_disentangle.errors import UserError, suggestion, unknown
-from weak_disentangle.settings.fields import convert, declared, default_config, flatten
+from weak_disentangle.settings.fields import as_default, convert, declared, default_config, flatten
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # configs/ installs inside the package, and stands beside it in a checkout.
@@ -68,17 +68,22 @@ def config_name(spec: str) -> str:
     return _split(spec)[0].stem
 
 
-def override(config: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
+def override(
+    config: ConfigDict, overrides: Mapping[str, Any], *, defaults: Mapping[str, str] | None = None
+) -> ConfigDict:
     """Replaces some fields of a config, and checks them all.
 
     Args:
       config: it is left as it is.
       overrides: values by dotted name, or nested by section. Text is read as on a command line.
+      defaults: for a config file, values that the data may replace unless a user sets them.
+        Only `backbone` is replaced, by one that reads text if the questions have words.
 
     Returns:
       A locked copy with every field.
     """
-    fields = flatten(config) | flatten(overrides)
+    marked = {name: as_default(value) for name, value in (defaults or {}).items()}
+    fields = flatten(config) | marked | flatten(overrides)
     fields = {name: convert(name, value) for name, value in fields.items()}
     swept = {name for entry in fields.get("sweep", ()) for name in entry}
     if clash := sorted(swept & set(flatten(overrides))):

@@ -1,6 +1,7 @@
 """The answer to "what does this guarantee?": verdicts with their reasons, as data and as text."""
 
 import dataclasses
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +14,12 @@ if TYPE_CHECKING:  # These import NumPy, which a plain question can do without.
     from weak_disentangle.theory.zigzag import ZigZag
 
 PROPERTIES = ("consistent", "restrictive", "disentangled")
+
+_PREMISE = (
+    "This is what such supervision would guarantee of a generative model that matches the "
+    "distribution of the data. The probe of --config=photos is no such model, and does not check "
+    "that premise. Its verdict tests each code on held-out judgements instead."
+)
 
 
 class Conclusion(NamedTuple):
@@ -56,6 +63,7 @@ class Answer:
     _lines: list[Line]
     _checks: "dict[int, ZigZag] | None" = None  # By line. None: there was no table.
     _plan: "Advice | None" = None
+    _judged: bool = False  # Whether the supervision is that of a user's own file.
 
     @property
     def factors(self) -> list[str]:
@@ -90,12 +98,14 @@ class Answer:
             "zigzag": None
             if checks is None
             else [{"line": n} | _record(checks[n]) for n in checks],
+            "premise": _PREMISE if self._judged else None,
             "plan": self._plan and _plan_dict(self._plan),
         }
 
     def __repr__(self) -> str:
         blocks = (self._heading(), self._table(), self._proofs(), self._leaks(), self._support())
-        texts = ("\n".join(block) for block in (*blocks, self._advice()))
+        premise = textwrap.wrap(_PREMISE, 96) if self._judged else []
+        texts = ("\n".join(block) for block in (*blocks, self._advice(), premise))
         return "\n\n".join(text for text in texts if text)
 
     def _singles(self, name: str) -> list[int]:
