@@ -84,8 +84,14 @@ class Pretrained(Backbone):
     def apply(self, weights: Weights, images: jax.Array | np.ndarray) -> jax.Array:
         """(n, S, S, C) in [0, 1] -> (n, D), as a pure function."""
         with jax.default_matmul_precision("float32"):  # Never a GPU's TF32.
-            tokens, model = self.tokens(weights, images), self.model
-            return _pool(model.transformer, model.blocks, weights.get("pool"), tokens, images)
+            return self.pool(weights, self.tokens(weights, images), images)
+
+    def pool(
+        self, weights: Weights, tokens: dict[int, jax.Array], images: jax.Array | np.ndarray
+    ) -> jax.Array:
+        """Some images and their `tokens` -> (n, D)."""
+        model = self.model
+        return _pool(model.transformer, model.blocks, weights.get("pool"), tokens, images)
 
     def features(
         self, paths: Sequence[str], names: Sequence[str] | None = None, progress: bool = True

@@ -69,15 +69,14 @@ def assemble(ends: Weights, layers: Iterable[Weights], precision: str) -> Weight
     def placed(weights: Weights, precision: str) -> Weights:
         return jax.tree.map_with_path(functools.partial(place, precision=precision), weights)
 
-    return placed(ends, "float32") | {"layers": [placed(layer, precision) for layer in layers]}
+    return placed(ends, "float32") | {"layers": [placed(each, precision) for each in layers]}
 
 
 def see(
     model: Transformer, weights: Weights, images: jax.Array, depths: Collection[int]
 ) -> dict[int, jax.Array]:
     """(n, S, S, 3) in [0, 1] -> as `tokens`: the class token if any, then patches row by row."""
-    first = {key: weights[key] for key in ("mean", "deviation", "patches", "positions", "class")}
-    return tokens(model, weights, _embed(first, images), depths)
+    return tokens(model, weights, embed(weights, images), depths)
 
 
 def tokens(
@@ -88,10 +87,10 @@ def tokens(
     Each step is compiled on its own, so that all the layers share one program.
     """
     found = {}
-    for depth, layer in enumerate(weights["layers"], 1):
-        x = _layer(model, layer, x)
+    for depth, each in enumerate(weights["layers"], 1):
+        x = layer(model, each, x)
         if depth in depths:
-            found[depth] = _norm(model, weights["norm"], x)
+            found[depth] = norm(model, weights["norm"], x)
     return found
 
 
@@ -107,7 +106,7 @@ def pool(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
     attention = jax.nn.softmax(jnp.einsum("ntw,wh->nht", x, (keys * query).sum(axis=-1)))
     mixed = jnp.einsum("nhw,whd->nhd", attention @ x, values).reshape(-1, width)
     y = dense(weights["mix"], mixed + weights["value_bias"])
-    return y + _mlp(model, weights, _norm(model, weights["norm2"], y))
+    return y + _mlp(model, weights, norm(model, weights["norm2"], y))
 
 
 def dense(weights: Weights, x: jax.Array) -> jax.Array:
@@ -119,7 +118,8 @@ def unit(x: jax.Array) -> jax.Array:
 
 
 @jax.jit
-def _embed(weights: Weights, images: jax.Array) -> jax.Array:
+def embed(weights: Weights, images: jax.Array) -> jax.Array:
+    """(n, S, S, 3) in [0, 1] -> (n, tokens, width), which the first layer reads."""
     count, side = len(images), math.isqrt(len(weights["positions"]))
     size = images.shape[1] // side
     images = (images - weights["mean"]) / weights["deviation"]
@@ -131,9 +131,9 @@ def _embed(weights: Weights, images: jax.Array) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _layer(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
-    x += _attend(model, weights, _norm(model, weights["norm1"], x))
-    return x + _mlp(model, weights, _norm(model, weights["norm2"], x))
+def layer(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
+    x += _attend(model, weights, norm(model, weights["norm1"], x))
+    return x + _mlp(model, weights, norm(model, weights["norm2"], x))
 
 
 def _attend(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
@@ -159,7 +159,7 @@ def _mlp(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _norm(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
+def norm(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
     centred = x - x.mean(axis=-1, keepdims=True)
     variance = jnp.square(centred).mean(axis=-1, keepdims=True)
     return centred * jax.lax.rsqrt(variance + model.epsilon) * weights["gain"] + weights["bias"]
