@@ -8,8 +8,7 @@ from weak_disentangle.datasets import load, samples
 from weak_disentangle.datasets.builtin import banana
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.errors import UserError, warn
-from weak_disentangle.methods.base import Config, Shapes
-from weak_disentangle.methods.hooks import Inputs
+from weak_disentangle.methods.base import Config, Inputs, Shapes
 
 BANANA = "banana"
 _BANANA_SAMPLES = 50_000
