@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from weak_disentangle import files
 from weak_disentangle.backbones import thumbnail
-from weak_disentangle.backbones.blocks import Block, columns_of
+from weak_disentangle.backbones.blocks import Block
 from weak_disentangle.datasets.dataset import Dataset, Features, Json
 from weak_disentangle.datasets.images import ImagesLike, image_files, prepare_batches
 from weak_disentangle.errors import UserError
@@ -105,7 +105,7 @@ class Backbone:
         return self._with_recipe(values), self.recipe["sha256"]
 
     def _with_recipe(self, values: np.ndarray) -> Features:
-        return Features(values, columns_of(self.blocks), cast("dict[str, Json]", self.recipe))
+        return Features(values, cast("dict[str, Json]", self.recipe))
 
     def _rows(
         self, batches: Iterable[np.ndarray], paths: Sequence[str], names: Sequence[str]

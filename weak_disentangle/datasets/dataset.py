@@ -85,7 +85,6 @@ class Features:
     """What a frozen backbone, or the user, makes of each image."""
 
     values: np.ndarray  # (N, D) floats.
-    blocks: Mapping[str, slice]  # Named ranges of the columns, such as one per layer.
     recipe: Mapping[str, Json]  # All that is needed to make the same of a new image.
 
 

@@ -5,7 +5,7 @@ import importlib.util
 import json
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -19,10 +19,7 @@ from weak_disentangle.backbones.pretrained import Pretrained
 from weak_disentangle.backbones.transformer import Weights
 from weak_disentangle.errors import UserError
 from weak_disentangle.io.pixels import Recipe
-from weak_disentangle.uses.encoding import check_codes
-
-if TYPE_CHECKING:
-    from weak_disentangle.runs.model import Model
+from weak_disentangle.runs.model import TrainedModel
 
 FORMAT = 1  # Of the file's inputs, outputs and metadata.
 TOLERANCE = 1e-3  # Of the largest code, or of 1 if that is less.
@@ -56,7 +53,7 @@ class _Front:
 
 
 def export(
-    model: "Model", out: str | os.PathLike[str], uncertainty: bool, overwrite: bool
+    model: TrainedModel, out: str | os.PathLike[str], uncertainty: bool, overwrite: bool
 ) -> Exported:
     """Writes the file, once onnxruntime has given the same codes from it as JAX does."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
@@ -90,7 +87,7 @@ def export(
     rng = np.random.default_rng(0)
     trial = {name: rng.random((2, *shape), np.float32) for name, shape in front.inputs.items()}
     expected = np.stack(jax.jit(encoder)(weights, *trial.values()))
-    check_codes(model, expected)
+    model.check_codes(expected)
     difference = float(np.abs(np.stack(run_onnx(content, trial)) - expected).max())
     if not difference <= TOLERANCE * max(1, np.abs(expected).max()):
         raise UserError(
@@ -113,7 +110,7 @@ def run_onnx(content: bytes, inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
         raise UserError(f"onnxruntime cannot run this encoder: {error}") from None
 
 
-def _front(model: "Model") -> _Front:
+def _front(model: TrainedModel) -> _Front:
     if not (recorded := model.data.get("features")):
         shape = model.data["image_shape"]
         how: Recipe = {"fit": "crop", **model.data["preprocessing"], "shape": shape}
