@@ -134,15 +134,20 @@ def _in_words(front: _Front) -> str:
     how = front.preprocessing
     size, _, channels = how["shape"]
     colours = "RGB" if channels == 3 else "grey (0.299 R + 0.587 G + 0.114 B)"
-    ranges = how.get("ranges", {}).items()
     deep = [
-        f", taking {kind} {lo} to {hi} as 0 to 255" for kind, (lo, hi) in ranges if kind != "8-bit"
+        f", taking {kind} {lo} to {hi} as 0 to 255"
+        for kind, (lo, hi) in how.get("ranges", {}).items()
+        if kind != "8-bit" or [lo, hi] == how.get("range")
     ]
+    bands = how.get("bands")
+    reading = f", and keep only its bands {bands}, counted from 1" if bands else ""
+    if "rules" in how and bands in (None, [1, 2, 3]):
+        reading += ", and convert any colour profile to sRGB"
     background = "black" if how.get("background") == 0 else "white"
     first = how.get("standard_size") or 0
     by_way_of = f", by way of {first}x{first} if it is larger" if first > size else ""
     steps = [
-        "Turn the image upright by its EXIF tag.",
+        f"Turn the image upright by its EXIF tag{reading}.",
         f"Make it 8-bit {colours}{''.join(deep)}, with {background} behind any transparency.",
         f"{_SQUARING[how['fit']]}.",
         f"Resize it to {size}x{size} with Pillow's Lanczos filter{by_way_of}.",
