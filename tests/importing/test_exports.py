@@ -212,6 +212,32 @@ def test_one_site_s_labels_never_land_on_another_s_images(labels, make_images, c
     assert labels.done.dropped == {"an image is missing": [3]}
 
 
+@pytest.mark.parametrize("within", ["A", "A/cam"])
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ("file,RelativePath,deer\n1.png,A/cam,0\n2.png,B/cam,3", {}),
+        ("file,site,deer\n1.png,A,0\n2.png,B,3", {}),
+        ("file,x,y,deer\n1.png,A,cam,0\n2.png,B,cam,3", {"folder_column": "{x}/{y}"}),
+        ("file,deer\nD:/A/cam/1.png,0\nD:/B/cam/2.png,3", {}),
+    ],
+)
+def test_sites_are_told_apart_above_their_cameras(labels, make_images, within, table, options):
+    images = make_images(*(f"{site}/cam/{i}.png" for site in "AB" for i in (1, 2)))
+    found = labels(table, images=images / within, skip_missing=True, **options)
+    assert found == ["image,deer", "A/cam/1,0"]
+
+
+def test_a_project_may_be_named_like_a_label(labels, make_images):
+    images = make_images("leaf/all/1.png", "leaf/all/2.png") / "leaf/all"
+    assert labels("image,organ,x\n1,leaf,1\n2,root,2", images=images)[2] == "leaf/all/2,root,2"
+
+
+def test_a_table_about_thumbnails_may_be_put_on_the_originals(labels, make_images):
+    images = make_images("small/1.png", "large/1.png")
+    assert labels("image,x\nsmall/1.png,5", images=images / "large")[1] == "large/1,5"
+
+
 def test_a_site_that_is_not_here_at_all_is_missing(labels, make_images):
     table = "File,Station,deer\n1.png,A,0\n1.png,B,3"
     assert labels(table, images=make_images("A/1.png"), skip_missing=True)[1:] == ["A/1,0"]
@@ -371,6 +397,17 @@ def test_a_column_that_may_change_the_meaning_is_warned_of(pairs, column):
     with pytest.warns(Notice, match=f"'{column}' is ignored, but it may say"):
         pairs(table)
     pairs(table, ignore_column=column)
+
+
+def test_practice_trials_mixed_units_and_possible_counts_are_spoken_of(pairs, labels):
+    with pytest.warns(Notice, match="'block kind' is ignored.*'--ignore_column=block kind'"):
+        pairs("a,b,choice,block kind\n1,2,left,Practice\n3,4,right,main")
+    table = "image,trait,value,unit\n1,tall,5,cm\n2,mass,7,g\n"
+    assert labels(table)[0] == "image,mass,tall"
+    with pytest.warns(Notice, match="several scales"):
+        labels(table + "3,tall,50,mm")
+    pairs("winner,loser,Anzahl\n1,2,30\n3,4,7")
+    assert pairs.done.notes == ["Each row is one vote. If Anzahl counts them, pass --count_column."]
 
 
 def test_an_answer_built_from_two_columns_undoes_a_swap(pairs):

@@ -11,8 +11,12 @@ import shellingham
 
 def command(*words: object, program: str = "weak-disentangle") -> str:
     """As in `command("report", f"--workdir={folder}")`. Pass each word unquoted."""
-    quote = {"cmd": mslex.quote, "powershell": _for_powershell}.get(_shell(), shlex.quote)
-    return " ".join([program, *(quote(str(word)) for word in words)])
+    return " ".join([program, *map(quote, words)])
+
+
+def quote(word: object) -> str:
+    """One word of a command, such as a flag that a message suggests."""
+    return {"cmd": mslex.quote, "powershell": _for_powershell}.get(_shell(), shlex.quote)(str(word))
 
 
 @functools.cache

@@ -81,7 +81,8 @@ class Answers:
         self.ledger.complain(
             (row for row in np.flatnonzero(wrong) if row in self.images),
             f"{name!r} is no count of votes",
-            f"A count is a whole number from 0. If {name!r} is none, pass --ignore_column={name}.",
+            f"A count is a whole number from 0. If {name!r} is none, pass "
+            f"{naming.flag('ignore_column', name)}.",
         )
         return np.where(wrong, 0, values).astype(int)
 
@@ -125,7 +126,7 @@ class Answers:
             else:
                 hint = "Check --images, or pass --skip_missing to leave such rows out."
                 if absent[0].is_ambiguous:
-                    hint = "If a column says which folder, name it with --folder_column=COLUMN."
+                    hint = 'Say which folder: --folder_column=COLUMN, or "{A}/{B}" for two columns.'
                 ledger.complain([row], absent[0].why, hint)
         return rows
 

@@ -89,7 +89,8 @@ def drop_failures(ledger: Ledger, columns: Sequence[int]) -> None:
             ledger.drop(failed, f"{name!r} is {some(table.take(failed).categories(column)[0], 3)}")
             rest = some(map(repr, ledger.table.categories(column)[0]))
             ledger.notes.append(
-                f"Rows count where {name!r} is {rest}. With --ignore_column={name}, all do."
+                f"Rows count where {name!r} is {rest}. "
+                f"With {naming.flag('ignore_column', name)}, all do."
             )
 
 

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib import parse
@@ -36,7 +36,8 @@ class ImageFolder:
         self.names = [name_within(folder, path) for path in list_images(folder)]
         self._index = PathIndex(self.names)
         self._subfolders = {fold(part) for name in self.names for part in parts(name)[:-1]}
-        self._own_name = fold(Path(os.path.abspath(folder)).name)
+        self._place = Path(os.path.abspath(folder))
+        self._own_names = set(map(fold, self._place.parts[-2:]))  # Its own, and its parent's.
         self.renamed: dict[str, str] = {}  # By cell, the images found under an upload's name.
 
     def locate(self, cells: Iterable[str], by_folder: bool = False) -> dict[str, str | Absent]:
@@ -49,8 +50,9 @@ class ImageFolder:
         if by_folder and any(self._is_here(*place) for place in places.values() if place):
             for cell, name in found.items():
                 if isinstance(name, str):
-                    own = {self._own_name, *parts(fold(name))[:-1]}
+                    own = {*self._own_names, *parts(fold(name))[:-1]}
                     found[cell] = name if own.issuperset(places[cell]) else self._absent(cell)
+        found |= {cell: self._absent(cell) for cell in self._beside(found, by_folder)}
         claims = collections.defaultdict(list)
         for cell, name in found.items():
             if isinstance(name, str):
@@ -109,11 +111,35 @@ class ImageFolder:
                     return True
                 agrees &= isinstance(inside, str) or isinstance(alone, Absent)
         recurs = len(uses) > len({cell for _, cell in uses}) and not all(is_here)
-        is_one_of_several = len(values) > 1 and [self._own_name] in ends
+        # The folder's parent is often the project's, and only by chance named like a label.
+        above = self._place.parent
+        cousins = (os.path.isdir(above.parent / value) for value in values[:100] if value)
+        has_cousins = [fold(above.name)] in ends and sum(cousins) > 1
+        is_one_of_several = len(values) > 1 and ([fold(self._place.name)] in ends or has_cousins)
         return agrees and ((is_named and any(is_here)) or recurs or is_one_of_several)
 
+    def _beside(self, found: Mapping[str, str | Absent], by_folder: bool) -> list[str]:
+        """The cells that name a folder beside one of ours: b/cam/1.jpg is not a/cam/1.jpg.
+
+        A table may name where all its images once were, so that counts only if others say a/cam.
+        """
+        named, departures = set(), {}
+        for cell, name in found.items():
+            if isinstance(name, str) and (written := parts(_path_in(cell))[:-1]):
+                local = (*self._place.parts, *parts(name)[:-1])
+                while written and local and fold(written[-1]) == fold(local[-1]):
+                    named.add(local)
+                    written, local = written[:-1], local[:-1]
+                if written and local:
+                    departures[cell] = local, written[-1]
+        return [
+            cell
+            for cell, (local, other) in departures.items()
+            if local in named and (by_folder or os.path.isdir(os.path.join(*local[:-1], other)))
+        ]
+
     def _is_here(self, folder: str) -> bool:
-        return folder == self._own_name or folder in self._subfolders
+        return folder in self._own_names or folder in self._subfolders
 
     def _absent(self, cell: str) -> Absent:
         return Absent(f"there is no image {cell} in {self.folder}" if cell else "an image is blank")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 
+from weak_disentangle.io import shell
 from weak_disentangle.io.text import fold
 
 PICTURES = {"image", "img", "im", "photo", "picture", "pic", "file", "filename", "path", "url"}
@@ -49,6 +50,11 @@ _RUN_TOGETHER = re.compile(
     rf"^({'|'.join(JUDGES | PICTURES)}|left|right|winner|loser|assignment|relative)"
     r"(id|name|url|image|img|path|status)$"
 )
+
+
+def flag(name: str, *values: str) -> str:
+    """For a message, ready to paste: names of columns often have spaces."""
+    return shell.quote("=".join([f"--{name}", *values]))
 
 
 def words(name: str) -> list[str]:

@@ -177,7 +177,8 @@ def _find_labels(
     values = raters or (generic if len(generic) == 1 else [])
     repeats = len(table.categories(roles.images[0])[0]) < len(table)
     roles.factor = free.given.get("factor")
-    if (values or roles.votes) and (repeats or len(labels) <= 2):
+    is_long = repeats or len(labels) <= 2 or table.find("value") in values
+    if (values or roles.votes) and is_long:
         names = among(naming.FACTORS - {"category"}), among(naming.MEASURES if repeats else ())
         roles.factor = free.claim("factor", *names, prefer=lambda i: table.numeric_share(i) < 0.5)
     if is_chosen:
