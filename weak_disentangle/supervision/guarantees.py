@@ -102,7 +102,7 @@ def guarantees(
         from weak_disentangle.theory import planning
 
         advice = planning.plan(derived, targets, kinds, offers, max_set)
-    return Answer(derived, verdicts, lines, checks, advice)
+    return Answer(derived, verdicts, lines, checks, advice, given != Supervision())
 
 
 def _read_setting(factors: object, encoding: str | None) -> Setting:
