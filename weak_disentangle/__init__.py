@@ -37,7 +37,7 @@ _HOMES = {
     "guarantees": "supervision.guarantees",
     "register_encoder": "methods.registry",
     "register_method": "methods.registry",
-    "Method": "methods.hooks",
+    "Method": "methods.base",
     "Learner": "methods.base",
     "UserError": "errors",
 }
@@ -48,7 +48,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = importlib.import_module(f"{__name__}.{_HOMES[name]}")
-    return getattr(home, "HookedMethod" if name == "Method" else name)
+    return getattr(home, name)
 
 
 def __dir__() -> list[str]:
