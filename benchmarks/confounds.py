@@ -131,7 +131,7 @@ def camera(args: argparse.Namespace) -> None:
         for ignore, results in found.items():
             shift, spearman, warned = np.mean(results, axis=0)
             print(
-                f"agrees {agreement:.0%}, {'ignored' if ignore else 'not ignored'}: shift {shift:.2f}, "
+                f"agrees {agreement:.0%}, ignore={ignore}: shift {shift:.2f}, "
                 f"Spearman {spearman:.3f}, warned {warned:.0%} of {len(results)}",
                 flush=True,
             )
@@ -268,9 +268,8 @@ def advice(args: argparse.Namespace) -> None:
         if factor["status"] in (*USEFUL, "not learned"):
             covered.append(factor["accuracy"]["low"] <= now <= factor["accuracy"]["high"])
     for action, each in gains.items():
-        print(
-            f"{action}: {len(each)} studies, mean gain {np.mean(each):.1f} points, over 1 in {np.mean(np.greater(each, 1)):.0%}"
-        )
+        mean, much = np.mean(each), np.mean(np.greater(each, 1))
+        print(f"{action}: {len(each)} studies, mean gain {mean:.1f} points, over 1 in {much:.0%}")
     print(
         f"The interval held the accuracy on new images in {np.mean(covered):.0%} of {len(covered)}"
     )

@@ -178,10 +178,12 @@ def _held_out(
         # A few distinct looks, as of a factor with five steps, are no specimens if a fit puts
         # each in its place without seeing it.
         return full(np.arange(len(groups))), None
-    check = _compared(together, trials)
+    check = _compared(together, trials, 1.0)
     if ordered and status_of(accuracy(trials)) in USEFUL and groupings.kinds is not None:
         strict = quick(groupings.kinds).trials()
-        if (stricter := _compared(together, strict))["drops"] and stricter["apart"]["value"]:
+        if (stricter := _compared(together, strict, separation.SURE))["drops"] and stricter[
+            "apart"
+        ]["value"]:
             check = stricter
             if status_of(check["apart"]) == "not learned" and _mean(strict) < 0.65:
                 held = full(groupings.kinds)
@@ -189,8 +191,10 @@ def _held_out(
     return held, check if check["drops"] or together is not trials else None
 
 
-def _compared(together: Trials, apart: Trials) -> record.LookalikeCheck:
-    """On the pairs that both tested, if there are enough: folds of kinds favour similar pairs."""
+def _compared(together: Trials, apart: Trials, sure: float) -> record.LookalikeCheck:
+    """A drop must be `sure` standard errors. It is taken on the pairs that both tested, if there
+    are enough, since folds of kinds favour pairs of similar images, which are harder.
+    """
     loose, strict = accuracy(together), accuracy(apart)
     drops = status_of(loose) in USEFUL and strict["value"] is None
     if status_of(loose) in USEFUL and not drops:
@@ -200,7 +204,7 @@ def _compared(together: Trials, apart: Trials) -> record.LookalikeCheck:
         if len(first) >= 40:
             fall, error = lead(apart.take(second), together.take(first))
             fall = -fall
-        drops = fall > DROP and (fall > separation.SURE * error or status_of(strict) not in USEFUL)
+        drops = min(fall, _mean(together) - _mean(apart)) > DROP and fall > sure * error
     return {"together": loose, "apart": strict, "drops": drops}
 
 
