@@ -1,13 +1,16 @@
 """Writing files so that a reader, a kill or a full disk never meets half of one."""
 
+import codecs
 import contextlib
 import csv
+import errno
 import hashlib
 import io
 import json
 import os
 import re
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,6 +20,10 @@ import platformdirs
 
 from weak_disentangle import storage
 from weak_disentangle.errors import UserError
+
+# Windows replaces no file that is open, and a virus scanner or a reader opens one for a moment.
+_WAITS_FOR_READERS = (0.05, 0.2, 0.5, 1.0)  # Seconds.
+_IN_USE = "it is open in another program, such as Excel, or it is read-only"
 
 
 def cache_dir() -> Path:
@@ -33,14 +40,14 @@ def is_remote(path: storage.PathLike) -> bool:
 def write_bytes(path: storage.PathLike, content: bytes, *, durable: bool = False) -> None:
     """Replaces `path`, local or gs://, in one step, making its folder if need be.
 
-    A `durable` write has reached the disk when this returns, and outlives a power cut.
+    A `durable` write has been handed to the disk when this returns, and outlives a crash.
     """
     target = storage.path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(target):
         target.write_bytes(content)  # An object appears whole or not at all.
         return
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft = _draft_in(target.parent)
     try:
         with draft.open("wb") as file:
             file.write(content)
@@ -49,13 +56,49 @@ def write_bytes(path: storage.PathLike, content: bytes, *, durable: bool = False
                 os.fsync(file.fileno())
         with contextlib.suppress(FileNotFoundError):
             shutil.copymode(target, draft)
-        draft.replace(target)
+        _replace(draft, target)
+    except OSError as error:  # The draft's name means nothing to the user.
+        raise OSError(error.errno, error.strerror or str(error), str(target)) from None
     finally:
-        draft.unlink(missing_ok=True)
-    if durable and os.name == "posix":  # The new name is part of the folder.
-        folder = os.open(draft.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        with contextlib.suppress(OSError):
+            draft.unlink()
+    if durable:  # The new name is part of the folder, which Windows and some shares cannot flush.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
+            opened.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+            os.fsync(folder)
+
+
+def _draft_in(folder: Path) -> Path:
+    return folder / f".{uuid.uuid4().hex[:12]}.tmp"  # Short: Windows limits a path's length.
+
+
+def _replace(draft: Path, target: Path) -> None:
+    for seconds in (*_WAITS_FOR_READERS, 0):
+        with contextlib.suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(seconds)
+    raise PermissionError(errno.EACCES, f"Cannot replace the file, since {_IN_USE}")
+
+
+def check_writable(path: storage.PathLike) -> None:
+    """Refuses, before the work, a file that could not be written after it. It changes nothing."""
+    if is_remote(path):
+        return
+    target = storage.path(path).absolute()
+    folder = next((parent for parent in target.parents if os.path.exists(parent)), target.parent)
+    try:
+        (draft := _draft_in(folder)).touch()
+        draft.unlink()
+    except OSError as error:
+        raise UserError(
+            f"Cannot write in {folder} ({error.strerror}). Choose a folder that you may write in."
+        ) from None
+    try:
+        if target.is_file():
+            target.open("r+b").close()
+    except PermissionError:
+        raise UserError(f"Cannot write {path}: {_IN_USE}. Close it, and try again.") from None
 
 
 def check_output(path: storage.PathLike, command: str, overwrite: bool = False) -> None:
@@ -66,6 +109,7 @@ def check_output(path: storage.PathLike, command: str, overwrite: bool = False) 
     target = storage.path(path)
     if target.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
+    check_writable(path)
     if overwrite or not target.exists():
         return
     content = target.read_bytes()
@@ -113,12 +157,17 @@ def read_derived(path: storage.PathLike) -> Any:
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    """UTF-8 CSV. None is an empty cell; text never becomes a spreadsheet formula."""
+    """UTF-8 CSV. None is an empty cell; text never becomes a spreadsheet formula.
+
+    Excel garbles é unless the file begins with a byte-order mark. R and pandas skip the mark, but
+    Python's `csv` takes it for part of the first name, so only a file that needs it gets it.
+    """
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(inert, header))
     writer.writerows(map(inert, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")  # A file's name may not be UTF-8.
+    content = text.getvalue().encode(errors="backslashreplace")  # A file's name may not be UTF-8.
+    return content if content.isascii() else codecs.BOM_UTF8 + content
 
 
 def write_csv(

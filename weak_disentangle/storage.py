@@ -129,7 +129,7 @@ class BucketPath(PosixGPath):
 def path(name: PathLike) -> Path:
     """The path of a file or folder on a disk, or one in a bucket that behaves like it."""
     if "://" not in os.fspath(name):
-        return Path(name)
+        return Path(os.path.expanduser(name))  # cmd.exe leaves ~ as it is, and so does --out=~/x.
     if re.search(r"[*?\[]", os.fspath(name)):
         raise UserError(
             f"A bucket's client takes * ? and [ for a pattern. Leave them out of {name}."

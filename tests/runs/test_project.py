@@ -79,6 +79,23 @@ def test_data_on_another_drive_is_recorded_in_full(workdir, monkeypatch):
     assert wd.load(workdir).dataset.images.count == COUNT
 
 
+def test_scores_that_are_open_in_excel_are_found_before_a_refit(workdir, monkeypatch):
+    add_rows(*NEW_FACTOR)
+    before, open_path = tiny.snapshot(workdir), Path.open
+
+    def open_unless_scores(path, *args, **options):
+        if path.name == "scores.csv":
+            raise PermissionError
+        return open_path(path, *args, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", open_unless_scores)
+        for work in (fit, lambda: fit(workdir), wd.load(workdir).evaluate):
+            with pytest.raises(wd.UserError, match=r"scores\.csv: it is open"):
+                work()
+    assert tiny.snapshot(workdir) == before
+
+
 def test_another_csv_is_another_run(workdir):
     add_rows("img/9.png,img/2.png,greater,light")
     with pytest.raises(wd.UserError, match="holds another run"):

@@ -84,7 +84,7 @@ def test_a_full_disk_gives_one_message_and_loses_nothing(tmp_path):
     checkpoints.save(1, {"w": np.ones(1)})
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
     try:
-        with pytest.raises(UserError, match=r"2\.safetensors.*Is the disk full"):
+        with pytest.raises(UserError, match=r"2\.safetensors.*If the disk is full"):
             checkpoints.save(2, {"w": np.ones(1000)})
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

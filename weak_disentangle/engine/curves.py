@@ -1,5 +1,6 @@
 """One member's loss and score curves, as curves.json and as TensorBoard events."""
 
+import contextlib
 import io
 import math
 import time
@@ -55,7 +56,8 @@ class Curves:
         files.write_json(self.folder / "curves.json", {"format": 1, "points": self.points})
         if not self._written:
             for stale in list(self.folder.glob(f"{_EVENTS}*")):
-                stale.unlink()
+                with contextlib.suppress(PermissionError):  # On Windows, TensorBoard holds it.
+                    stale.unlink()
         if new := self.points[self._written :]:
             name = f"{_EVENTS}{int(time.time())}.{self._written:09d}"
             files.write_bytes(self.folder / name, _events(new))

@@ -116,8 +116,8 @@ def write_arrays(file: Path, state: Tree) -> None:
         raise
     except OSError as error:
         raise UserError(
-            f"Could not save {file}: {error.strerror or error}. Is the disk full? "
-            "What was saved before is intact: make room and run the command again."
+            f"Could not save {file}: {error.strerror or error}. "
+            "What was saved before is intact. If the disk is full, make room, and try again."
         ) from None
 
 

@@ -22,7 +22,7 @@ class RunFolder:
         self.name = str(path)  # As the user wrote it.
         self.path = storage.path(path)
         if not files.is_remote(path):
-            self.path = self.path.expanduser().resolve()
+            self.path = self.path.resolve()
         self._current = self.path  # Where the record that was read last lies, with its members.
 
     def member(self, id: str) -> Path:

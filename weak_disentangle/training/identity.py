@@ -11,7 +11,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from weak_disentangle import __version__, backbones, storage
+from weak_disentangle import __version__, backbones, files, storage
 from weak_disentangle.datasets import load
 from weak_disentangle.engine.members import Member
 from weak_disentangle.errors import UserError
@@ -37,8 +37,6 @@ _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 def check(folder: RunFolder, job: Job) -> None:
     """Refuses a folder that holds something else. Writes nothing."""
     if not folder.exists():
-        if folder.path.exists() and not folder.path.is_dir():
-            raise UserError(f"{folder.name} is a file. --workdir takes a folder.")
         for name in _WRITTEN:
             if (folder.path / name).exists():
                 raise UserError(f"{folder.name} holds {name} but no run.json. Choose another.")
@@ -167,12 +165,16 @@ def locate(
     config: ConfigDict, name: str, workdir: storage.PathLike | None
 ) -> tuple[Job, RunFolder]:
     """The job, and its folder. A run that has begun goes on reading its files as it did."""
+    if workdir and os.path.isfile(workdir):
+        raise UserError(f"{workdir} is a file. --workdir takes a folder.")
+    files.check_writable(storage.path(workdir or "runs") / "scores.csv")
     prepare = functools.cache(
         functools.partial(Job.prepare, config)
     )  # By the version of the rules.
     folder = RunFolder(workdir or _default_workdir(name, config.data, prepare))
     if not folder.exists():
         return prepare(load.RULES), folder
+    files.check_writable(folder.path / "scores.csv")
     record = folder.read()
     rules = record["data"].get("rules", 1)
     if not config.encoding and (encoding := record["config"].get("encoding")):

@@ -51,14 +51,14 @@ def _holds_only_codes(path: str, model: TrainedModel) -> bool:
     round their labels, and other programs write float64. The run's own data never counts.
     """
     sources = filter(None, model.data["sources"].values())
-    if identity(path) in map(identity, sources) or not os.path.isfile(path):
+    if identity(path) in map(identity, sources):
         return False
     try:
-        with open(path, encoding="utf-8", newline="") as file:
+        with open(path, encoding="utf-8-sig", newline="") as file:
             header, *rows = csv.reader(file)
         cells = [cell for row in rows for cell in row[1:]]
         are_float32 = all(str(np.float32(cell)) == cell for cell in cells)
-    except (ValueError, csv.Error):
+    except (OSError, ValueError, csv.Error):
         return False
     digits = [len(decimal.Decimal(cell).as_tuple().digits) for cell in cells if are_float32]
     unrounded = bool(digits) and statistics.median(digits) >= _UNROUNDED

@@ -27,6 +27,7 @@ def evaluate(
     quiet: bool,
 ) -> RunScores:
     """As `Run.evaluate`."""
+    files.check_writable(run.folder.path / "scores.csv")
     sound = [model for model in models if model.status != "diverged"]
     every = 0.1 if sys.stderr.isatty() else 30
     with tqdm(sound, unit="model", disable=quiet, mininterval=every, leave=False) as bar:

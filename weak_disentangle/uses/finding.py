@@ -14,6 +14,7 @@ from weak_disentangle import files
 from weak_disentangle.datasets.images import ImagesLike, image_files, prepare_batches
 from weak_disentangle.errors import UserError, warn
 from weak_disentangle.io.pixels import Recipe
+from weak_disentangle.io.text import fold
 from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.theory.supervision import parse_factor
 
@@ -172,7 +173,10 @@ def _example(
         listed = zip(*(image_files(images) or ((), ())), strict=True)
         name = next((n for n, each in listed if n in names and os.path.samefile(each, path)), None)
     elif name is not None and name not in names:
-        raise UserError(f"--like={name} is neither a file nor a name such as {names[0]}.")
+        # macOS lists é as two characters, and on Windows a name is typed with backslashes.
+        name = {fold(each): each for each in names}.get(fold(name).replace("\\", "/"))
+        if name is None:
+            raise UserError(f"--like={like} is neither a file nor a name such as {names[0]}.")
     if name is not None:
         return _Example(name, images, names.index(name), codes[names.index(name)], True)
     own_names, own = _encode(model, like)

@@ -38,6 +38,8 @@ class Report(NamedTuple):
 def report(run: SavedRun, member: str | None = None) -> Report:
     """As `Run.report`."""
     folder, record, scores = run.folder, run.folder.read(), run.scores
+    for path in (folder.path / "report.html", *(folder.path / "figures").glob("*.csv")):
+        files.check_writable(path)
     study = Study.of(record, scores)
     if study.judged:  # The theorem is about endless exact supervision, which these lists are not.
         for model in scores["models"]:

@@ -3,7 +3,6 @@
 import collections
 import io
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -48,7 +47,7 @@ def write_translations(
 
 def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) -> list[Path]:
     """A file in the folder `out` for each of `names`, which are found at the path `images`."""
-    folder = storage.path(out if files.is_remote(out) else os.path.expanduser(out))
+    folder = storage.path(out)
     is_file = not folder.is_dir() and (folder.exists() or imagefiles.is_image(folder.name))
     if is_file and not files.is_remote(folder):
         raise UserError(f"--out takes a folder, and {out} names a file.")
@@ -60,6 +59,8 @@ def png_targets(images: str, names: Sequence[str], out: str, overwrite: bool) ->
         raise UserError("The results would replace the images themselves. Change --out.")
     if existing and not overwrite:
         raise UserError(f"{existing[0]} exists. Choose another --out, or pass --overwrite.")
+    for target in existing or targets[:1]:
+        files.check_writable(target)
     return targets
 
 
