@@ -138,6 +138,7 @@ SIGN = np.array([0, 0x8000, 0x8000], np.uint16)
         (tiff((RGB, {"compression": "webp"})), RGB, 0),
         (by_pillow(Image.fromarray(RGB), compression="jpeg", quality=98), RGB, 9),
         (by_pillow(Image.fromarray(RGB).convert("YCbCr")), RGB, 3),
+        (by_pillow(Image.fromarray(RGB).convert("YCbCr"), compression="tiff_lzw"), RGB, 3),
         (tiff((HALF, {"extrasamples": ["assocalpha"]})), RGB // 2 + 127, 1),
     ],
     ids=lambda value: "",
@@ -192,6 +193,7 @@ def animation(form):
         tiff((FIVE, {"metadata": {"axes": "ZYX"}}), ome=True),
         tiff((FIVE, {"metadata": {"axes": "TYX"}}), imagej=True),
         tiff((FIVE, {"metadata": {"axes": "ZYX"}, "truncate": True}), imagej=True),
+        tiff((FIVE, {"metadata": {"axes": "CYX"}, "truncate": True}), imagej=True),
         tiff((FIVE, {"metadata": {}, "truncate": True})),
         tiff((FIVE, {"volumetric": True, "tile": (16, 16)})),
         *map(animation, ("GIF", "PNG", "WEBP")),
@@ -280,6 +282,11 @@ def forged(content, **tags):
         for name, value in tags.items():
             opened.pages.first.tags[name].overwrite(value, dtype="I")
     return file.getvalue()
+
+
+def test_rows_that_the_file_lacks_are_not_made_up():
+    with pytest.raises(UserError, match="cut short"):
+        read(forged(tiff((RGB, {"compression": "lzw", "rowsperstrip": 8})), ImageLength=64))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space")

@@ -14,7 +14,7 @@ from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin
 from weak_disentangle.errors import UserError
 from weak_disentangle.io import pixels
 from weak_disentangle.io.pixels import Recipe
-from weak_disentangle.io.raster import MAX_PIXELS, Raster, Space, check_size
+from weak_disentangle.io.raster import MAX_PIXELS, TOO_LARGE, Raster, Space, check_size
 from weak_disentangle.io.survey import Survey
 
 MAX_JPEG_PIXELS = 210_000_000  # As stored. It is decoded smaller, to within MAX_PIXELS.
@@ -86,10 +86,14 @@ def _explained(source: ImageSource) -> Iterator[None]:
         if str(source).lower().endswith(HEIC) and HEIC[0] not in formats():
             raise UserError('HEIC needs an extra: pip install ".[heic]"') from None
         raise UserError("not an image in a format that Pillow reads") from None
+    except Image.DecompressionBombError:
+        raise UserError(TOO_LARGE) from None
     except MemoryError:
         raise
     except Exception as error:  # Each format fails in ways of its own.
-        raise UserError(str(error).strip() or "the file is damaged") from None
+        why = str(error).strip()
+        is_plain = isinstance(error, OSError | UserError) or type(error) is ValueError
+        raise UserError(why if is_plain else f"damaged, or of a rare kind ({why})") from None
 
 
 def _raster(

@@ -27,10 +27,10 @@ _OUTPUT_FOLDERS = ("runs", "preview", "__MACOSX")
 _RUN_FILES = {"scores.json", "checkpoints"}
 # Where operating systems, network drives and photo programs keep thumbnails and deleted files.
 _SYSTEM_FOLDER = re.compile(
-    r"@(eadir|__thumb|recycle|recently-snapshot|sharebin|sharesnap|tmp|transcode)"
+    r"@(eadir|__thumb|recycle|recently-snapshot|sharebin|sharesnap|synologydrive|tmp|transcode)"
     r"|#(recycle|snapshot)|~snapshot|\$recycle\.bin|recycle[rd]|system volume information"
     r"|found\.\d{3}|lost\+found|lost\.dir|__macosx|network trash folder|temporary items"
-    r"|.*\.(lrdata|lrcat-data)",
+    r"|.*\.(lrdata|lrcat-data|photoslibrary|photolibrary|aplibrary)",
     re.IGNORECASE,
 )
 _MOST_COUNTED = 100_000  # Files in such folders. A drive's snapshots may hold millions.

@@ -8,6 +8,7 @@ import numpy as np
 
 MAX_PIXELS = 80_000_000  # Of one image, as it is decoded.
 MAX_BYTES = 1 << 30  # The same, with all its bands.
+TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; save it smaller, or cut it into pieces"
 Space = Literal["GRAY", "RGB", "CMYK", "Lab"]  # As colour profiles spell them.
 CHANNELS: dict[Space, int] = {"GRAY": 1, "RGB": 3, "CMYK": 4, "Lab": 3}
 _EXACT_VALUES = 1 << 22
@@ -55,7 +56,7 @@ class Raster(NamedTuple):
 def check_size(pixels: int, size: int = 0) -> None:
     """Refuses, from its header, an image of too many pixels or too great a `size` in bytes."""
     if pixels > MAX_PIXELS:
-        raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels; save it smaller, or in tiles")
+        raise ValueError(TOO_LARGE)
     if size > MAX_BYTES:
         raise ValueError(f"over the limit of {MAX_BYTES >> 30} GiB decoded; save fewer bands")
 

@@ -25,7 +25,6 @@ _SPACES: dict[int, Space] = {
     PHOTOMETRIC.CIELAB: "Lab",
     PHOTOMETRIC.ICCLAB: "Lab",
 }
-_JPEG = (COMPRESSION.OJPEG, *TIFF.IMAGE_COMPRESSIONS)  # Their decoders give RGB.
 _SET_BANDS = "set bands to the one that is grey or the three that are red, green and blue"
 
 # It logs each odd tag. What matters is raised, and reported under the file's name.
@@ -43,9 +42,21 @@ def read(file: IO[bytes], every_band: bool) -> Raster:
         is_plain = space in ("GRAY", "RGB") and dtype.kind in "buif"
         if not space or not (is_plain or dtype in (np.uint8, np.uint16)):
             raise ValueError("its samples are of a kind that is not read; save it as grey or RGB")
+        if _is_left_to_pillow(page):
+            with Image.open(file, formats=["TIFF"]) as image:  # It turns the picture upright too.
+                image.seek([each.offset for each in tiff.pages].index(page.offset))
+                return Raster(np.asarray(image.convert("RGB")), "RGB", page.iccprofile, 1, notes)
         values = np.concatenate([_samples(tiff, each) for each in pages], axis=-1)
         raster = Raster(values, space, page.iccprofile, page.tags.valueof(274, 1), notes)
         return raster if every_band else _colours_and_alpha(raster, page)
+
+
+def _is_left_to_pillow(page: TiffPage) -> bool:
+    """tifffile makes RGB of YCbCr only inside a codec such as JPEG, and decodes no JPEG planes."""
+    if page.compression == COMPRESSION.JPEG:
+        return page.photometric != PHOTOMETRIC.MINISBLACK and page.shaped[0] > 1
+    is_coded = page.compression in TIFF.IMAGE_COMPRESSIONS and page.compression != COMPRESSION.OJPEG
+    return page.photometric == PHOTOMETRIC.YCBCR and not is_coded
 
 
 def _pictures(tiff: TiffFile, every_band: bool) -> tuple[list[TiffPage], tuple[str, ...]]:
@@ -59,7 +70,7 @@ def _pictures(tiff: TiffFile, every_band: bool) -> tuple[list[TiffPage], tuple[s
     sensor = any(page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW) for page in pages)
     if sensor or pages[0].is_dng or tiff.filehandle.read(3) == b"CR\2":
         raise ValueError(RAW)
-    pages.sort(key=lambda page: page.imagelength * page.imagewidth, reverse=True)
+    pages.sort(key=lambda page: int(page.imagelength) * int(page.imagewidth), reverse=True)
     whole = [page for page in pages if not page.is_reduced and not page.is_mask]
     if not whole:
         return pages[:1], ("the file holds only a preview or an overview, which is used.",)
@@ -67,11 +78,12 @@ def _pictures(tiff: TiffFile, every_band: bool) -> tuple[list[TiffPage], tuple[s
     # These programs may write a whole stack behind one page's header.
     hidden = tiff.is_imagej or tiff.is_stk or tiff.is_shaped
     if len(whole) > 1 or whole[0].imagedepth > 1 or (hidden and _slices(tiff, whole[0]) > 1):
-        if tiff.series[0].axes not in ("CYX", "YXC") or len(tiff.series[0].pages) != len(whole):
+        series = tiff.series[0]
+        if series.axes != "CYX" or not 1 < len(whole) == len(series.pages):
             raise ValueError("a stack of several pages or slices; save the one you mean")
         if not every_band:
             raise ValueError(f"a stack of {len(whole)} channels; {_SET_BANDS}")
-        return [page.aspage() for page in tiff.series[0].pages if page], ()
+        return [page.aspage() for page in series.pages if page], ()
     return whole, ()
 
 
@@ -102,19 +114,17 @@ def _samples(tiff: TiffFile, page: TiffPage) -> np.ndarray:
     """(H, W, C) numbers that grow with brightness, or with ink."""
     check_size(page.imagelength * page.imagewidth, page.nbytes)
     check_size(0, math.prod(page.chunks) * page.bitspersample // 8 if page.is_tiled else 0)
-    ends = (
-        start + size for start, size in zip(page.dataoffsets, page.databytecounts, strict=False)
-    )
-    if page.compression != COMPRESSION.NONE and max(ends, default=0) > tiff.filehandle.size:
-        raise ValueError("the file is cut short")  # Some codecs would make up the rest.
+    pieces = list(zip(page.dataoffsets, page.databytecounts, strict=False))
+    is_packed = page.compression != COMPRESSION.NONE or not page.is_contiguous
+    lost = len(pieces) < math.prod(page.chunked) or max(map(sum, pieces)) > tiff.filehandle.size
+    if is_packed and lost:  # tifffile, or a codec, would make up the rest.
+        raise ValueError("the file is cut short")
     values = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (planes, H, W, samples)
     values = np.moveaxis(values, 0, 2).reshape(*values.shape[1:3], -1)
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         palette = page.colormap.T  # Of 16 bits, though some programs fill in only 8.
         palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
         return np.concatenate([palette.take(values[..., 0], 0), values[..., 1:]], axis=-1)
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in _JPEG:
-        return np.asarray(Image.fromarray(values, "YCbCr").convert("RGB"))
     if page.photometric == PHOTOMETRIC.CIELAB:  # a* and b* are signed.
         values[..., 1:3] ^= 1 << (page.bitspersample - 1)
     absent = values == page.nodata if "GDAL_NODATA" in page.tags and values.itemsize > 1 else False
