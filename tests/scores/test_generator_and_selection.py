@@ -1,6 +1,7 @@
 """Generator-based scores, the predictor that stands in for e*, and ranking a sweep."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -106,6 +107,24 @@ def test_selection_orders_by_entanglement_and_lists_failures_last(make_data, gri
     json.dumps(selection, allow_nan=False)
 
 
+def test_the_winners_score_on_fresh_pairs_is_free_of_its_luck(make_data, grid, read):
+    """Equally good encoders, each with noise of its own. The best is best by chance alone."""
+    data, gaps = make_data(grid(12, 12)), []
+    for seed in range(12):
+        noise = np.random.default_rng(seed).normal(size=(8, 144, 2))
+        noise = (noise - noise.mean(axis=1, keepdims=True)) / noise.std(axis=1, keepdims=True)
+
+        def noisy(x, own):
+            return read(x) + 3 * own[np.rint(read(x) @ [12, 1]).astype(int)]
+
+        candidates = {str(n): (partial(noisy, own=own), (0, 1)) for n, own in enumerate(noise)}
+        selection = rank_encoders(candidates, data, samples=50, seed=seed)
+        found, scores = selection["confirmation"], [x["score"] for x in selection["models"]]
+        assert (found["id"], found["source"]) == (selection["best"], "fresh")
+        gaps.append(scores[0]["value"] - found["score"]["value"])
+    assert np.mean(gaps) > 0.03
+
+
 def test_selection_is_not_fooled_by_memorised_training_pairs(make_data, grid, read):
     factors, rng = grid(10, 20), np.random.default_rng(0)
     rows = rng.integers(200, size=(2000, 2))
@@ -117,8 +136,11 @@ def test_selection_is_not_fooled_by_memorised_training_pairs(make_data, grid, re
     }
     data = make_data(factors, factors=None, pairs=pairs, held_out=factors[:, 1] < 4)
     assert rank_encoders(candidates, data)["best"] == "general"
+    halved = make_data(factors, factors=None, pairs=pairs, held_out=factors[:, 1] < 10)
+    assert rank_encoders(candidates, halved)["confirmation"]["source"] == "other_half"
     with pytest.warns(Notice, match="trained on"):
-        rank_encoders(candidates, make_data(factors, factors=None, pairs=pairs))
+        seen = rank_encoders(candidates, make_data(factors, factors=None, pairs=pairs))
+    assert seen["confirmation"] is None
     with pytest.raises(UserError, match="too few pairs"):
         rank_encoders(candidates, make_data(factors, factors=None))
 

@@ -2,6 +2,7 @@
 
 Share pairs give consistency, change pairs restrictiveness, and comparisons a ranking accuracy.
 No factor label is compared with a code. Where images were held out, only their pairs are used.
+The best is then scored again, on pairs that had no part in choosing it.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from weak_disentangle.cli import options, tables
 from weak_disentangle.cli.score import add_protocol
 from weak_disentangle.scores.selection import MeritName, Selection
 
+_BOUNDS = ("value", "low", "high")
 _SOURCES = {
     "fresh": "drawn afresh",
     "held_out": "of images that training never saw",
@@ -45,3 +47,15 @@ def _show(selection: Selection) -> None:
     doubt = f" Its interval overlaps those of {close} of the others." if close else ""
     out.print()
     out.print(tables.plain(f"Best: {best['id']}.{doubt}"))
+    out.print(tables.plain(_confirmed(selection)))
+
+
+def _confirmed(selection: Selection) -> str:
+    if not (found := selection["confirmation"]):
+        return "There are no other pairs to confirm that on, so its score may flatter it."
+    value, low, high = (tables.number(cast(dict, found["score"])[x]) for x in _BOUNDS)
+    place = "still leads" if found["rank"] == 1 else f"comes in place {found['rank']}"
+    result = f"scores {value} ({low} to {high}), and {place}. Quote that score."
+    if found["source"] == "fresh":
+        return f"On fresh pairs it {result}"
+    return f"On one half of the images the best is {found['id']}. On the other half it {result}"

@@ -1,6 +1,5 @@
 """A run's scores in the terminal, beside what the supervision guarantees."""
 
-import shlex
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
@@ -12,7 +11,9 @@ from rich.table import Table
 
 from weak_disentangle import files, storage
 from weak_disentangle.cli import tables
+from weak_disentangle.io import shell
 from weak_disentangle.probe.record import Verdict
+from weak_disentangle.report import misses
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
 from weak_disentangle.runs.results import describe_fall
 from weak_disentangle.scores.score import EncoderScores
@@ -53,12 +54,14 @@ def show_study(runs: Mapping[str, RunScores], as_json: bool) -> None:
     for workdir, scores in runs.items():
         console.print(tables.plain(workdir, "bold"), _sweep_table(scores["models"]), "")
     study = str(epath.Path(next(iter(runs))).parent)
-    print(f"Next:     weak-disentangle compare {shlex.quote(study)}")
+    print(f"Next:     {shell.command('compare', study)}")
 
 
 def _course(model: MemberScores) -> str:
     if "reached" not in model:
         return f"{model['status']} at step {model['step']:,}"
+    if model.get("complete") and model["reached"] == model["step"]:
+        return f"settled at step {model['step']:,}"
     status = "stopped early" if model.get("complete") else model["status"]
     return f"{status} at step {model['reached']:,}; the best was step {model['step']:,}"
 
@@ -87,6 +90,9 @@ def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:
         yield tables.factor_table(names, scores, consistent=c, restrictive=r)
     if checks and model["guarantees"]:
         yield from map(tables.plain, _verdicts(model["guarantees"], names))
+        yield from map(tables.plain, misses.explain(model, names))
+    if premise := model.get("premise"):
+        yield tables.plain(misses.describe_premise(premise))
     if generator := cast(EncoderScores | None, model.get("generator")):
         yield "\nGenerator-based, with the predictor's own scores on real images as the ceiling:"
         yield tables.factor_table(names, generator, consistent=c, restrictive=r, baselines=True)
@@ -108,13 +114,13 @@ def _verdicts(guarantees: Checks, names: list[str]) -> Iterator[str]:
     if reached := listed(True):
         yield f"Reached {threshold}: {reached}."
     if missed := listed(False):
-        yield f"Not yet at {threshold}: {missed}. The distributions do not match yet."
+        yield f"Not yet at {threshold}: {missed}."
 
 
 def _sweep_table(models: list[MemberScores]) -> Table:
     metric = next((name for model in models for name in model["metrics"]), "mig")
     metric = "mig" if any("mig" in model["metrics"] for model in models) else metric
-    table = tables.new_table("member", "status", "mean c", "mean r", metric, "guarantees reached")
+    table = tables.new_table("member", "status", "mean c", "mean r", metric, "guarantees", "trend")
     for model in models[:_MOST_ROWS]:
         checks = model["guarantees"]["checks"] if model["guarantees"] else []
         known = ([s["value"] for s in model[kind] if s["value"] is not None] for kind in PROPERTIES)
@@ -126,6 +132,7 @@ def _sweep_table(models: list[MemberScores]) -> Table:
                 model["metrics"][metric]["value"] if metric in model["metrics"] else None
             ),
             f"{sum(bool(c['reached']) for c in checks)} of {len(checks)}" if checks else "",
+            model.get("trend") or "",
         )
     if len(models) > _MOST_ROWS:
         table.add_row(f"... and {len(models) - _MOST_ROWS} more, in scores.csv")
@@ -140,4 +147,4 @@ def _where(models: list[MemberScores], workdir: str) -> Iterator[str]:
     pictures = sorted((root / "members" / sound["id"]).glob("*.png")) if sound else []
     for i, picture in enumerate(pictures):
         yield f"{'' if i else 'Pictures:':<10}{folder / picture.name}"
-    yield f"Next:     weak-disentangle report --workdir={shlex.quote(workdir)}"
+    yield f"Next:     {shell.command('report', f'--workdir={workdir}')}"

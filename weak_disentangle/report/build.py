@@ -14,6 +14,7 @@ from weak_disentangle.report import (
     learning,
     page,
     single_factor,
+    theorem,
     traversals,
 )
 from weak_disentangle.report.drawing import Figure
@@ -30,7 +31,7 @@ def write_report(
     """Returns the names of the files in figures/."""
     member, (supported, left_out) = chosen.entry.id, figures(study)
     sections = {
-        "studies": supported,
+        "studies": [*supported, *filter(None, [theorem.figure(study, series)])],
         "curves": [curves.figure(series[member], member)] if series[member] else [],
         "chosen": [traversals.figure(chosen.traversals, member)] if chosen.traversals else [],
     }

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from weak_disentangle.report import single_factor
+from weak_disentangle.report import misses, single_factor
 from weak_disentangle.report.records import Check
 from weak_disentangle.report.study import SINGLE, Entry, Study, defined
 
-_MOST_ROWS = 100
+_MOST_ROWS, _MOST_EXPLAINED = 100, 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +50,7 @@ def tally(study: Study) -> Tally:
             f"{counts[False]:,} fell short. A miss means that training has not matched the "
             "distributions, or that the encoder does not invert the generator."
         )
+        notes += _causes(study)
     if counts[None]:
         headline += f" {counts[None]:,} cannot be judged."
         notes.append(
@@ -72,6 +73,14 @@ def exceptions(table: np.ndarray) -> tuple[int, list[tuple[int, int]]]:
     others = np.where(np.eye(len(table), dtype=bool), np.nan, table)
     rivals = [(i, int(np.nanargmax(others[i]))) for i in rows]
     return len(rows), [(i, j) for i, j in rivals if table[i, j] >= table[i, i]]
+
+
+def _causes(study: Study) -> Iterator[str]:
+    """Why the first few members that missed a guarantee did so."""
+    missed = [e for e in study.entries if any("cause" in check for check in e.checks)]
+    for entry in missed[:_MOST_EXPLAINED]:
+        sentences = " ".join(misses.explain(entry.scores, study.names))
+        yield sentences if len(study.entries) == 1 else f"{entry.id}: {sentences}"
 
 
 def _state(checks: list[Check]) -> str:

@@ -6,6 +6,9 @@ where they match, and 1 where no generated example could pass for a real one.
 
 It reads each image's codes and leading principal components. So it sees what an image shows, and
 not the faint blur by which a deep network would know every generated image, good or bad.
+
+Even so, images that merely look wrong can put that distance near 1. The pairing distance asks only
+whether the two sides of a generated example are related as those of a real one are.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,26 +22,30 @@ from weak_disentangle.datasets.groups import pair_rows
 from weak_disentangle.scores import consistency
 from weak_disentangle.scores.codes import Encode, as_array, batch_size
 from weak_disentangle.scores.generator import Generate
-from weak_disentangle.scores.score import Score, margin, proportion, score
+from weak_disentangle.scores.score import FactorScores, Score, margin, proportion, score
 from weak_disentangle.scores.truth import remember
 from weak_disentangle.theory.supervision import KINDS, FactorSet, Supervision
 
 EXAMPLES = 3_000  # Real ones, and as many generated, shared out among the supervised sets.
 _FEWEST_EXAMPLES = 500  # Of one set.
+_PAIRS = 1_000
+FAR = 0.25  # A pairing distance beyond which a model has plainly not learned the supervision.
 _COMPONENTS, _COMPONENT_IMAGES, _LARGEST_SIDE = 24, 500, 32
 _RIDGE = 0.05
+_LEAST_SPREAD = 0.05  # Features are of order 1. In one that hardly varies, rounding would tell.
 _STREAM = 8  # Neither training nor the other scores draw from it.
 
 
 class Premise(TypedDict):
-    distance: Score  # 2a - 1, from the whole of each example.
-    pairing: Score | None  # From how its two sides are related alone. None with no supervision.
+    distance: Score  # 2a - 1
+    pairing: Score | None  # None with no supervision.
     inversion: list[Score]  # E (e(g(z)) - z)² for each code. Guessing 0 gets 1.
 
 
 class Examples(NamedTuple):
     """n examples about one set, real and generated. A ranked pair has the larger first."""
 
+    kind: str
     rows: np.ndarray  # (sides, n)
     latents: np.ndarray  # (sides, n, L)
     labels: np.ndarray | None = None  # (n, 1), standardised. The latents hold them too.
@@ -70,62 +77,44 @@ def score_premise(
     def generated(z: np.ndarray) -> np.ndarray:
         return np.vstack([described(as_array(generate(x))) for x in _parts(z, size)])
 
-    whole, related, errors = [], [], []
+    right, advantages, errors = [], [], []
     drawn = _draw(dataset, supervision, np.array(latent_owners), examples, rng)
-    for rows, latents, labels in drawn:
-        # Each is (sides, n, features).
-        first = real(rows.ravel()).reshape(*rows.shape, -1)
-        second = generated(np.vstack(latents)).reshape(*rows.shape, -1)
-        codes = second[0, :, components.shape[1] :]
+    for kind, rows, latents, labels in drawn:
+        both = real(rows.ravel()), generated(np.vstack(latents))
+        samples = [features.reshape(*rows.shape, -1) for features in both]  # (sides, n, F)
+        codes = samples[1][0, :, components.shape[1] :]
         errors.append(np.square(codes - latents[0, :, : codes.shape[1]]))
-        relations = [_relation(sides, labels) for sides in (first, second)]
-        looks = [_looks(sides) for sides in (first, second)]
-        whole.append(told_apart(*map(np.hstack, zip(looks, relations, strict=True))))
-        if relations[0].size:
-            related.append(told_apart(*relations))
+        if labels is not None:  # A label stands in for the second side.
+            samples = [np.stack([x[0], np.broadcast_to(labels, x[0].shape)]) for x in samples]
+        right.append(_told_apart(*map(_features, samples)))
+        if kind != "none":
+            advantages.append(_home_advantage(*(_against_broken(kind, x) for x in samples)))
+    accuracy, count = np.concatenate(right).mean(), sum(map(len, right))
     return Premise(
-        distance=distance(np.concatenate(whole)),
-        pairing=distance(np.concatenate(related)) if related else None,
-        inversion=[_mean_error(error) for error in np.vstack(errors).T],
+        distance=score(*(2 * x - 1 for x in (accuracy, *proportion(accuracy, count))), chance=0),
+        pairing=_mean(np.concatenate(advantages), chance=0) if advantages else None,
+        inversion=[_mean(error, chance=1) for error in np.vstack(errors).T],
     )
 
 
-def told_apart(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
-    """Two samples (n, F) -> for each of their second halves' rows, whether it is classed rightly.
-
-    The classifier is Fisher's linear discriminant with a ridge, fitted on the first halves.
-    """
-    half = len(real) // 2
-    known = np.vstack([real[:half], generated[:half]]).astype(np.float64)
-    centre, spread = known.mean(axis=0), known.std(axis=0) + 1e-6
-    known = (known - centre) / spread
-    covariance = known.T @ known / len(known) + _RIDGE * np.eye(known.shape[1])
-    direction = np.linalg.solve(covariance, known[:half].mean(axis=0)) / spread
-    looks_real = [(sample[half:] - centre) @ direction > 0 for sample in (real, generated)]
-    return np.concatenate([looks_real[0], ~looks_real[1]])
-
-
-def distance(right: np.ndarray) -> Score:
-    accuracy = float(right.mean())
-    value, low, high = (2 * x - 1 for x in (accuracy, *proportion(accuracy, len(right))))
-    return score(value, low, high, chance=0)
-
-
-def on_generated_images(
-    generate: Generate, encode: Encode, owners: Sequence[int], kept: np.ndarray, shared: FactorSet
-) -> Score:
-    """The encoder's c(`shared`) on generated pairs, whose latents agree where `kept` (L,) says.
-
-    It is what the encoder would score on real pairs, if the two distributions matched.
-    """
+def score_on_generated(
+    generate: Generate, encode: Encode, latent_owners: Sequence[int], factors: int
+) -> FactorScores:
+    """The encoder's c and r on generated pairs: what real pairs would get, if the two matched."""
     rng = np.random.default_rng(_STREAM)
-    z, fresh = rng.standard_normal((2, _FEWEST_EXAMPLES, len(kept)), np.float32)
-    codes = [as_array(encode(as_array(generate(x)))) for x in (z, np.where(kept, z, fresh))]
+    z, fresh = rng.standard_normal((2, _PAIRS, len(latent_owners)), np.float32)
+    first = as_array(encode(as_array(generate(z))))
 
-    def measure(factors: FactorSet) -> Score:
-        return consistency.from_pairs(*(x[:, consistency.owned(owners, factors)] for x in codes))
+    def measure(shared: FactorSet) -> Score:
+        columns = consistency.owned(latent_owners, shared)
+        partners = np.where(np.isin(latent_owners, shared), z, fresh)
+        second = as_array(encode(as_array(generate(partners))))
+        return consistency.from_pairs(first[:, columns], second[:, columns])
 
-    return consistency.attempt(measure, shared)
+    def restrictiveness(changed: FactorSet) -> Score:
+        return measure(tuple(k for k in range(factors) if k not in changed))
+
+    return consistency.tabulate(measure, restrictiveness, factors, ())
 
 
 def _draw(
@@ -144,16 +133,16 @@ def _draw(
         z = rng.standard_normal((2, count, len(owners)), np.float32)
         own = np.isin(owners, factors)
         if kind == "none":
-            yield Examples(table.rows[rows[:1]], z[:1])
+            yield Examples(kind, table.rows[rows[:1]], z[:1])
         elif kind == "label":
             classes = table.classes[:, factors[0]]
             labels = (classes[rows[0], None] - classes.mean()) / (classes.std() or 1)
             labelled = np.where(own, labels.astype(np.float32), z[:1])
-            yield Examples(table.rows[rows[:1]], labelled, labels)
+            yield Examples(kind, table.rows[rows[:1]], labelled, labels)
         elif kind == "rank":
             real, latent = table.classes[rows, factors[0]], z[:, :, own.argmax(), None]
             rows = np.where(real[0] >= real[1], rows, rows[::-1])
-            yield Examples(table.rows[rows], np.where(latent[0] >= latent[1], z, z[::-1]))
+            yield Examples(kind, table.rows[rows], np.where(latent[0] >= latent[1], z, z[::-1]))
         else:
             shared = factors
             if kind == "change":
@@ -162,35 +151,63 @@ def _draw(
             groups = remember(table, ("groups", shared), lambda of=shared: table.groups(of))
             position, bits = rng.integers((len(groups.rows), 2**31), size=(count, 2)).T
             rows = np.stack(pair_rows(groups, position, bits, not table.is_grid))
-            yield Examples(table.rows[rows], np.stack([z[0], np.where(own, z[0], z[1])]))
+            yield Examples(kind, table.rows[rows], np.stack([z[0], np.where(own, z[0], z[1])]))
 
 
-def _looks(sides: np.ndarray) -> np.ndarray:
-    """(sides, n, F) -> (n, 2F): with these, a linear classifier sees means and spreads."""
-    return np.hstack([sides.mean(axis=0), np.square(sides).mean(axis=0)])
+def _features(sides: np.ndarray) -> np.ndarray:
+    """(sides, n, F) -> (n, features), in which a linear classifier sees spreads and likeness."""
+    difference = sides[0] - sides[-1]
+    each = sides.mean(axis=0), np.square(sides).mean(axis=0)
+    return np.hstack([*each, difference, np.abs(difference), np.square(difference)])
 
 
-def _relation(sides: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-    """(sides, n, F) -> how each image differs from its partner, or from its label.
+def _told_apart(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
+    """Two samples (n, F) -> whether each row of their second halves is classed rightly."""
+    half = len(real) // 2
+    centre = (real[:half].mean(axis=0) + generated[:half].mean(axis=0)) / 2
+    direction = _discriminant(np.vstack([real[:half] - centre, centre - generated[:half]]))
+    looks_real = [(sample[half:] - centre) @ direction > 0 for sample in (real, generated)]
+    return np.concatenate([looks_real[0], ~looks_real[1]])
 
-    Each sample is in its own units, so images that merely look wrong do not show here.
+
+def _against_broken(kind: str, sides: np.ndarray) -> np.ndarray:
+    """(2, n, F) -> features of true examples, less those of the same images wrongly paired."""
+    if kind == "rank":
+        return sides[0] - sides[1]
+    (a, c), (b, d) = (np.split(side[: len(side) // 2 * 2], 2) for side in sides)
+    swapped = np.abs(a - d) + np.abs(c - b) - np.abs(a - b) - np.abs(c - d)
+    return np.hstack([swapped, (a - c) * (b - d)])
+
+
+def _home_advantage(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
+    """Each sample teaches a classifier to tell true pairs from broken ones.
+
+    For each row of the second halves: how much better the two do at home than on the other sample.
     """
-    standard = (sides - sides.mean(axis=(0, 1))) / (sides.std(axis=(0, 1)) + 1e-6)
-    if labels is None and len(sides) == 1:
-        return standard[0, :, :0]
-    difference = standard[0] - (standard[1] if labels is None else labels)
-    return np.hstack([difference, np.abs(difference), np.square(difference)])
+    half, advantage = len(real) // 2, 0.0
+    for home, away in ((real, generated), (generated, real)):
+        direction = _discriminant(home[:half])
+        advantage += (np.sign(home[half:] @ direction) - np.sign(away[half:] @ direction)) / 2
+    return np.asarray(advantage)
+
+
+def _discriminant(rows: np.ndarray) -> np.ndarray:
+    """(n, F) -> the direction on which the rows are most surely positive: Fisher's, with a ridge."""
+    spread = np.sqrt(np.square(rows, dtype=np.float64).mean(axis=0)) + _LEAST_SPREAD
+    scaled = rows / spread
+    moments = scaled.T @ scaled / len(rows) + _RIDGE * np.eye(len(spread))
+    return np.linalg.solve(moments, scaled.mean(axis=0)) / spread
 
 
 def _components(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The mean (P,) of the real images' coarse pixels, and their principal axes (P, components)."""
+    """The mean (P,) of the real images' coarse pixels, and their whitened axes (P, components)."""
     rng = np.random.default_rng(_STREAM)
     rows = rng.integers(dataset.images.count, size=_COMPONENT_IMAGES)
     pixels = _coarse(dataset.images.read(rows, rng))
     centred = pixels - pixels.mean(axis=0)
-    _, vectors = np.linalg.eigh(centred @ centred.T)
-    axes = centred.T @ vectors[:, -_COMPONENTS:]
-    return pixels.mean(axis=0), axes / (np.linalg.norm(axes, axis=0) + 1e-6)
+    squares, vectors = (x[..., -_COMPONENTS:] for x in np.linalg.eigh(centred @ centred.T))
+    whitening = np.sqrt(len(rows)) / (squares + 1e-4 * squares[-1] + 1e-12)
+    return pixels.mean(axis=0), (centred.T @ vectors * whitening).astype(np.float32)
 
 
 def _coarse(images: np.ndarray) -> np.ndarray:
@@ -206,6 +223,6 @@ def _parts(array: np.ndarray, size: int) -> list[np.ndarray]:
     return np.split(array, range(size, len(array), size))
 
 
-def _mean_error(errors: np.ndarray) -> Score:
-    mean, half = float(errors.mean()), margin(errors)
-    return score(mean, mean - half, mean + half, chance=1, ceiling=0)
+def _mean(values: np.ndarray, chance: float) -> Score:
+    mean, half = float(values.mean()), margin(values)
+    return score(mean, mean - half, mean + half, chance=chance)

@@ -17,7 +17,7 @@ from weak_disentangle.scores.score import EncoderScores, Score, average, score, 
 from weak_disentangle.scores.truth import Truth, truth_of
 
 FORMAT = 1
-_STREAM = 7  # Neither training nor the other scores draw from it.
+_STREAM, _SECOND_STREAM = 7, 9  # Neither training nor the other scores draw from these.
 
 Candidate = tuple[Encode, Alignment]
 MeritName = Literal["score", "consistency", "restrictiveness", "ranking_accuracy"]
@@ -37,11 +37,21 @@ class Ranked(Merit):
     rank: int | None
 
 
+class Confirmation(TypedDict):
+    """The highest of many noisy scores is too high. This is the winner's on other pairs."""
+
+    id: str  # The best, or with a user's own pairs the best on one half of them.
+    score: Score
+    rank: int  # Among all the models, on those other pairs.
+    source: str  # "fresh", or the "other_half" of the held-out images.
+
+
 class Selection(TypedDict):
     format: int
     best: str | None
     pairs: dict[str, str | int]  # Their source, and how many there are of each kind.
     models: list[Ranked]
+    confirmation: Confirmation | None  # None if there are no other pairs.
 
 
 def merit(scores: EncoderScores) -> Merit:
@@ -81,28 +91,73 @@ def rank_encoders(
     lists, source = _selection_pairs(dataset, samples, seed)
     # Matching codes to factors and finding their directions must not use the scored pairs.
     no_labels = dataset.table.take(np.arange(0))
-    truth = Truth(no_labels, lists, pairs.sample(dataset.split_pairs(held_out=False), 2000, seed))
+    training = pairs.sample(dataset.split_pairs(held_out=False), 2000, seed)
+    draws = [lists, *_confirming_pairs(dataset, samples, seed)]
+    truths = [Truth(no_labels, each, training) for each in draws]
 
-    def merit_of(candidate: Candidate | str) -> Merit:
+    def merits_of(candidate: Candidate | str) -> list[Merit]:
         if not isinstance(candidate, str):
-            lookups = encodings(candidate[0], dataset.inputs, seed)
+            lookups, owners = encodings(candidate[0], dataset.inputs, seed), candidate[1]
             try:
-                return merit(score_lookups(lookups, truth, candidate[1], protocol))
+                return [merit(score_lookups(lookups, x, owners, protocol)) for x in truths]
             except UserError as error:  # One member's NaN is no reason to rank none.
                 candidate = str(error)
         none = undefined(candidate)
-        return Merit(score=none, consistency=none, restrictiveness=none, ranking_accuracy=none)
+        unscored = Merit(score=none, consistency=none, restrictiveness=none, ranking_accuracy=none)
+        return [unscored] * len(truths)
 
-    models: list[Ranked] = [
-        {"id": name, **merit_of(candidates[name]), "rank": None}
-        for name in progress(list(candidates))
-    ]
+    merits = {name: merits_of(candidates[name]) for name in progress(list(candidates))}
+    models: list[Ranked] = [{"id": name, **x[0], "rank": None} for name, x in merits.items()]
     models.sort(key=lambda m: np.inf if m["score"]["value"] is None else -m["score"]["value"])
     for place, model in enumerate(models, 1):
         model["rank"] = None if model["score"]["value"] is None else place
     counts = {kind: len(lists.get(kind, ())) for kind in ("share", "change", "rank")}
     best = models[0]["id"] if models and models[0]["rank"] else None
-    return Selection(format=FORMAT, best=best, pairs={"source": source, **counts}, models=models)
+    return Selection(
+        format=FORMAT,
+        best=best,
+        pairs={"source": source, **counts},
+        models=models,
+        confirmation=_confirm(merits, dataset) if len(truths) > 1 else None,
+    )
+
+
+def _confirm(merits: Mapping[str, list[Merit]], dataset: Dataset) -> Confirmation | None:
+    """Chooses on each model's last merit but one, and reports on its last."""
+    both = {name: [one["score"]["value"] for one in x[-2:]] for name, x in merits.items()}
+    scored = {name: (a, b) for name, (a, b) in both.items() if a is not None and b is not None}
+    if not scored:
+        return None
+    winner = max(scored, key=lambda name: scored[name][0])
+    return Confirmation(
+        id=winner,
+        score=merits[winner][-1]["score"],
+        rank=1 + sum(again > scored[winner][1] for _, again in scored.values()),
+        source="other_half" if dataset.pairs else "fresh",
+    )
+
+
+def _confirming_pairs(dataset: Dataset, samples: int, seed: int) -> list[dict[str, Pairs]]:
+    """A second draw; or two halves of a user's held-out pairs, with no image in common; or none."""
+    if not dataset.pairs:
+        # Where every possible pair is among the first draw's, another would only repeat them.
+        table = truth_of(dataset).table
+        plenty = table.is_grid or len(table) > 2 * samples
+        return [_enough(_fresh_pairs(dataset, samples, seed, _SECOND_STREAM))] if plenty else []
+    if dataset.held_out is None:
+        return []
+    halves = truth_of(dataset, "choosing"), truth_of(dataset, "reporting")
+    found = [_enough(pairs.sample(half.pairs, samples, seed)) for half in halves]
+    return found if all(found) else []
+
+
+def _enough(drawn: Mapping[str, Pairs]) -> dict[str, Pairs]:
+    """Without the sets of factors that have too few pairs to score."""
+    lists = {}
+    for kind, each in drawn.items():
+        if enough := [p for p in map(each.about, each.sets()) if len(p) >= consistency.MIN_PAIRS]:
+            lists[kind] = Pairs.join(enough)
+    return lists
 
 
 def _selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[dict[str, Pairs], str]:
@@ -110,12 +165,8 @@ def _selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[dict[st
     if dataset.pairs:
         drawn = pairs.sample(dataset.split_pairs(held_out=True), samples, seed)
     else:
-        drawn = _fresh_pairs(dataset, samples, seed)
-    lists = {}
-    for kind, each in drawn.items():
-        if enough := [p for p in map(each.about, each.sets()) if len(p) >= consistency.MIN_PAIRS]:
-            lists[kind] = Pairs.join(enough)
-    if not lists:
+        drawn = _fresh_pairs(dataset, samples, seed, _STREAM)
+    if not (lists := _enough(drawn)):
         raise UserError(
             f"{dataset.name} has too few pairs to select on: it takes {consistency.MIN_PAIRS} of "
             "one kind on one factor, among the held-out images. Add pairs, or hold out more."
@@ -127,7 +178,7 @@ def _selection_pairs(dataset: Dataset, samples: int, seed: int) -> tuple[dict[st
     return lists, "training" if dataset.pairs else "fresh"
 
 
-def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> dict[str, Pairs]:
+def _fresh_pairs(dataset: Dataset, samples: int, seed: int, stream: int) -> dict[str, Pairs]:
     """Share and change pairs on every factor. The labels draw them, and do nothing else."""
     table = truth_of(dataset).table
     lists: dict[str, list[Pairs]] = {}
@@ -135,6 +186,6 @@ def _fresh_pairs(dataset: Dataset, samples: int, seed: int) -> dict[str, Pairs]:
         others = tuple(i for i in range(len(table.names)) if i != k and table.sizes[i] != 1)
         for kind, shared in (("share", (k,)), ("change", others)):
             if shared:
-                rows = labels.draw_pairs(table, shared, samples, [seed, _STREAM])
+                rows = labels.draw_pairs(table, shared, samples, [seed, stream])
                 lists.setdefault(kind, []).append(Pairs.on((k,), len(table.names), rows))
     return {kind: Pairs.join(each) for kind, each in lists.items()}

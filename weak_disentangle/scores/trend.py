@@ -1,17 +1,14 @@
-"""Whether a run's scores have settled, from their curves and from the premise of theorem 1."""
+"""Whether a run's scores have settled."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
-from weak_disentangle.scores.premise import Premise
-
 Trend = Literal["improving", "falling", "wandering", "stalled", "settled"]
 FEWEST_CHECKPOINTS = 3
 _LEAST_CHANGE = 0.02  # Of a score, from one end of the window to the other.
 _MOST_SCATTER = 0.03  # Its deviation from a straight line.
-FAR = 0.25  # A pairing distance beyond which a model has plainly not learned the supervision.
 
 
 def trend(scores: Mapping[int, Sequence[float]], least_window: int = 0) -> Trend | None:
@@ -37,9 +34,3 @@ def trend(scores: Mapping[int, Sequence[float]], least_window: int = 0) -> Trend
         return "improving" if change.max() > _LEAST_CHANGE else "falling"
     scatter = (y - level - np.outer(x, change)).std(axis=0)
     return "wandering" if scatter.max() > _MOST_SCATTER else "settled"
-
-
-def is_far(premise: Premise) -> bool:
-    """Flat scores are then a stall: the model has stopped short of what it was asked to match."""
-    pairing = premise["pairing"]
-    return pairing is not None and (pairing["low"] or 0) > FAR

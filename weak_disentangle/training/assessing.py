@@ -17,12 +17,14 @@ from weak_disentangle.runs.results import Result
 from weak_disentangle.scores.protocol import RANKING, Protocol
 from weak_disentangle.scores.score import Score
 from weak_disentangle.scores.selection import merit
+from weak_disentangle.scores.truth import Part
 from weak_disentangle.training import concluding
 from weak_disentangle.training.job import Job
 
 MERIT = "held_out/score"  # The name of its curve.
-_GLANCE = Protocol(metrics=(), samples=1_000)
-_WATCH = Protocol(metrics=(RANKING,), samples=1_000)
+# These decide when to stop, so they draw other pairs than the scores that are reported.
+_GLANCE = Protocol(metrics=(), samples=1_000, seed=1)
+_WATCH = Protocol(metrics=(RANKING,), samples=1_000, seed=1)
 _FIRST_CHECKPOINT = 100
 _LEAST_FALL = 0.02
 
@@ -50,34 +52,38 @@ def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
     finished = step >= member.steps
     model = Model(member, job.data_record, folder, "running", (step, trainee.state))
     glance = _WATCH if watched else _GLANCE
-    if keeps_best:
-        scores = scoring.score(model, dataset, job.inputs, glance, part="choosing")
-    else:
-        scores = scoring.score(
-            model, dataset, job.inputs, Protocol() if finished else glance, finished
-        )
+    part: Part = "choosing" if keeps_best else "all"
+    scores = scoring.score(model, dataset, job.inputs, glance, part=part)
     values, peak = scoring.curve_values(scores, dataset.factor_names), _peak(trainee)
+    if premise := scoring.premise(model, dataset, glance.seed):
+        scores["premise"] = premise
+        values |= scoring.premise_values(premise, model.code_names)
     now = merit(scores)["score"] if watched else None  # type: ignore[arg-type]
     if now:
         values |= scoring.curve_values(scores, dataset.factor_names, [RANKING]) | {
             MERIT: now["value"]
         }
 
-    course: Result = {}
+    curves.add(step, values)
+
+    course: Result = {"trend": scoring.trend_of(member, dataset, curves.points)}
+    done = bool(member.fields["plateau"]) and course["trend"] == "settled"
     if keeps_best and step:
         if peak is None or (now and now["value"] is not None and now["value"] > peak.value):
             model.checkpoints.save(step, trainee.state)
         model.release()  # From here on it is the best.
-        course = {"step": model.step, "reached": step}
-        if 0 < member.fields["patience"] <= step - model.step and not finished:
-            trainee.stopped = finished = course["complete"] = True
-        protocol = Protocol() if finished else glance
-        scores = scoring.score(model, dataset, job.inputs, protocol, finished, part="reporting")
+        course |= {"step": model.step, "reached": step}
+        done |= 0 < member.fields["patience"] <= step - model.step
     elif now and peak and _has_fallen(now, peak):
         course["fell"] = {"best_step": peak.step, "best": peak.value, "last": now["value"]}
-    curves.add(step, values)
+    if done and not finished:
+        trainee.stopped = finished = True
+        course |= {"reached": step, "complete": True}
     curves.save()
 
+    if finished or (keeps_best and step):
+        protocol, part = Protocol() if finished else glance, "reporting" if keeps_best else "all"
+        scores = scoring.score(model, dataset, job.inputs, protocol, finished, part=part)
     if finished:
         scores |= concluding.conclude(model, dataset, job.inputs, scores, folder)
     checks = scoring.check_guarantees(member, dataset, scores, curves.points, scoring.THRESHOLD)
