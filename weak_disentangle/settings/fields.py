@@ -53,6 +53,7 @@ _FIELDS: Fields = {
     "specimen": str,
     "ignore": str,
     "questions": str,
+    "scale_like": str,
     "encoding": str,
     "range": str,
     "bands": str,
@@ -155,7 +156,7 @@ PRESETS: dict[str, Fields] = {
 _OPERATIONAL = frozenset(
     {"data", "data_dir", "labels", "steps", "seeds", "checkpoint_every", "log_every", "by_preset"}
     | {"hardware.members_per_device", "hardware.stream", "backbone", "features", "skip_missing"}
-    | {"table", "specimen", "ignore", "questions", "encoding"}
+    | {"table", "specimen", "ignore", "questions", "encoding", "scale_like"}
 )
 # The same for every member of a run.
 _RUN_WIDE = {
