@@ -82,7 +82,9 @@ def test_an_untrained_generator_is_far(data, kind):
 def test_perfect_images_in_broken_pairs_are_far(data, kind):
     found = score_premise(swapped, encode, OWNERS, data, SUPERVISIONS[kind])
     assert min(found["distance"]["low"], found["pairing"]["low"]) > FAR
-    blind = score_premise(swapped, lambda x: np.zeros((len(x), 3)), OWNERS, data, SUPERVISIONS[kind])
+    blind = score_premise(
+        swapped, lambda x: np.zeros((len(x), 3)), OWNERS, data, SUPERVISIONS[kind]
+    )
     assert blind["distance"]["low"] > FAR and blind["pairing"]["low"] > 0.1  # From pixels alone.
     unpaired = score_premise(swapped, encode, OWNERS, data, Supervision())
     assert abs(unpaired["distance"]["value"]) < 0.06

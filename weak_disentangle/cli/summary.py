@@ -12,7 +12,7 @@ from rich.table import Table
 from weak_disentangle import files, storage
 from weak_disentangle.cli import tables
 from weak_disentangle.io import shell
-from weak_disentangle.probe.record import Verdict
+from weak_disentangle.probe.record import Verdict, closing
 from weak_disentangle.report import misses
 from weak_disentangle.report.records import PROPERTIES, Checks, MemberScores, RunScores
 from weak_disentangle.runs.results import describe_fall
@@ -72,11 +72,13 @@ def _in_plain_words(verdict: Verdict) -> Iterator[RenderableType]:
     for factor in verdict["factors"]:
         yield ""
         yield tables.plain(factor["headline"])
+        pressing = [*factor.get("warnings", ()), factor.get("next_step", {}).get("sentence")]
         for sentence in factor["sentences"]:
-            yield Padding(tables.plain(sentence), (0, 0, 0, 2), expand=False)
-    for duplicate in verdict["duplicates"]:
+            text = tables.plain(sentence, "bold" if sentence in pressing else "")
+            yield Padding(text, (0, 0, 0, 2), expand=False)
+    for sentence in closing(verdict):
         yield ""
-        yield tables.plain(duplicate["sentence"])
+        yield tables.plain(sentence)
 
 
 def _in_full(model: MemberScores, names: list[str]) -> Iterator[RenderableType]:

@@ -12,7 +12,7 @@ import numpy as np
 from weak_disentangle.methods.base import Config, Learner, Method, Task
 from weak_disentangle.methods.registry import get_method
 from weak_disentangle.networks.encoder import BODIES, MakeBody
-from weak_disentangle.settings.fields import Fields, is_traced, nest, resolve, run_wide, used_by
+from weak_disentangle.settings.fields import Fields, defaults_of, is_traced, nest, run_wide, used_by
 from weak_disentangle.theory.supervision import Supervision
 
 Values = dict[str, chex.Array]  # The fields that a program is vmapped over.
@@ -92,8 +92,8 @@ class Member:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any], steps: int = 1) -> "Member":
-        # Fields that are newer than the run take their defaults.
-        fields = own_fields(resolve({}) | saved["fields"])
+        # Fields that are newer than the run take the defaults of the first edition.
+        fields = own_fields(defaults_of({}) | saved["fields"])
         supervision, task = (
             {name: _tuples(value) for name, value in saved[part].items()}
             for part in ("supervision", "task")

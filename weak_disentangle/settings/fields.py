@@ -43,6 +43,7 @@ def is_default(value: object) -> bool:
 # A type in the place of a value marks a field that starts at None.
 _FIELDS: Fields = {
     "preset": "quick",
+    "edition": int,
     "data": str,
     "data_dir": str,
     "labels": str,
@@ -99,7 +100,9 @@ _FIELDS: Fields = {
     "hardware.stream": bool,
 }
 
+EDITION = 2  # Of the presets. A run keeps the one that it began with.
 _ALWAYS = {
+    "edition": EDITION,
     "method": "gan",
     "batch_size": 64,
     "grid": "none",
@@ -150,6 +153,8 @@ PRESETS: dict[str, Fields] = {
         "log_every": 1_000,
     },
 }
+# What the presets were in each earlier edition, where that differs.
+_EARLIER: dict[int, dict[str, Fields]] = {1: {"quick": {}}}
 
 # Where the data is (its fingerprint covers what it holds), how far to train and on what.
 # None of these changes what a step computes.
@@ -160,7 +165,7 @@ _OPERATIONAL = frozenset(
 )
 # The same for every member of a run.
 _RUN_WIDE = {
-    *("preset", "factors", "held_out", "fit", "image_size", "grid", "sweep"),
+    *("preset", "edition", "factors", "held_out", "fit", "image_size", "grid", "sweep"),
     *("range", "bands"),
 }
 
@@ -171,6 +176,7 @@ _IMAGE_SIZES = (8, 16, 32, 64, 128, 28)
 _LIMITS: Limits = {
     "precision": ("auto", "float32", "bfloat16"),
     "model.architecture": ("conv", "dense"),
+    "edition": (1, EDITION),
     "grid": ("none", "paper"),
     "keep": ("last", "best"),
     "patience": (0, 10**9),
@@ -235,16 +241,22 @@ def resolve(given: Mapping[str, Any]) -> Fields:
     if fields["preset"] not in PRESETS:
         raise unknown("preset", fields["preset"], PRESETS)
     own = [entry for entry in fields["by_preset"] if entry.get("preset") == fields["preset"]]
-    for defaults in (*own, PRESETS[fields["preset"]], _ALWAYS):
+    earlier = _EARLIER.get(fields["edition"], {}).get(fields["preset"], {})
+    for defaults in (*own, earlier, PRESETS[fields["preset"]], _ALWAYS):
         unset = [name for name in defaults if isinstance(fields.get(name), _Unset | None)]
         fields |= {name: convert(name, defaults[name]) for name in unset}
     get_method(fields["method"])
     return fields
 
 
+def defaults_of(config: Mapping[str, Any]) -> Fields:
+    """Those of a resolved or recorded config's preset. One that names no edition is of the first."""
+    return resolve({"preset": config.get("preset", "quick"), "edition": config.get("edition", 1)})
+
+
 def changed_fields(fields: Fields) -> Fields:
     """Those of the resolved `fields` that bear on what is learned, and differ from the preset's."""
-    defaults, skipped = resolve({"preset": fields["preset"]}), operational()
+    defaults, skipped = defaults_of(fields), operational()
     return {k: v for k, v in fields.items() if k not in skipped and v != defaults[k]}
 
 
