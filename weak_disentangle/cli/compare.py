@@ -6,6 +6,8 @@ weak-disentangle compare runs/a mine_seed*.json     and the output of `score --j
 """
 
 import argparse
+import glob
+import os
 import sys
 
 from weak_disentangle import files
@@ -28,7 +30,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    comparison = compare(args.sources, metrics=args.metrics, statistic=args.statistic)
+    sources = [path for source in args.sources for path in _expanded(source)]
+    comparison = compare(sources, metrics=args.metrics, statistic=args.statistic)
     written = comparison.save(args.out, overwrite=args.overwrite) if args.out else []
     if args.json:
         print(files.to_json(comparison.to_dict()))
@@ -37,6 +40,12 @@ def run(args: argparse.Namespace) -> None:
     if written:
         others = ", ".join(path.suffix for path in written[1:])
         print(f"Wrote {written[0]}, {others}", file=sys.stderr)
+
+
+def _expanded(source: str) -> list[str]:
+    """The shells of Windows leave * to the program. Brackets stay as they are."""
+    pattern = "*".join(map(glob.escape, os.path.expanduser(source).split("*")))
+    return [source] if os.path.exists(source) else sorted(glob.glob(pattern)) or [source]
 
 
 def _show(comparison: Comparison) -> None:

@@ -84,7 +84,7 @@ def _read(sources: Iterable[Any], warnings: list[str]) -> Iterator[Trial]:
             if path.is_dir():
                 yield from _run(RunFolder(path), warnings)
             else:
-                name = _SEED.sub("", str(path).removesuffix(".json")).strip("-_/") or "encoder"
+                name = _SEED.sub("", path.as_posix().removesuffix(".json")).strip("-_/") or "encoder"
                 yield _encoder(str(path), files.read_json(path), name)
 
 
