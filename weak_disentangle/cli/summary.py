@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import cast
 
-from etils import epath
 from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
@@ -53,7 +52,7 @@ def show_study(runs: Mapping[str, RunScores], as_json: bool) -> None:
     console = tables.console()
     for workdir, scores in runs.items():
         console.print(tables.plain(workdir, "bold"), _sweep_table(scores["models"]), "")
-    study = str(epath.Path(next(iter(runs))).parent)
+    study = str(storage.path(next(iter(runs))).parent)
     print(f"Next:     {shell.command('compare', study)}")
 
 

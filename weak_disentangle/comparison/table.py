@@ -2,9 +2,8 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
-
-from etils import epath
 
 from weak_disentangle import files, storage
 from weak_disentangle.comparison import markup
@@ -61,7 +60,7 @@ class Comparison:
         comments = "".join(f"% {ascii(warning)[1:-1]}\n" for warning in self.warnings)
         return comments + markup.latex(self.lines(self.metrics), LABELS, self.notes)
 
-    def save(self, folder: epath.PathLike, *, overwrite: bool = False) -> list[epath.Path]:
+    def save(self, folder: storage.PathLike, *, overwrite: bool = False) -> list[Path]:
         """Writes comparison.md, .tex, .csv, .png and .pdf.
 
         Args:

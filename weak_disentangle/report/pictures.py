@@ -31,7 +31,7 @@ def saved_in(member: Path, skip: str = "") -> tuple[dict[str, bytes], list[str]]
     for path in sorted(member.glob("*.png")) if member.exists() else ():
         if path.name == skip:
             continue
-        if path.stat().length > room:
+        if path.stat().st_size > room:
             notes.append(f"{path.name} is too large for the page. It is in the member's folder.")
             continue
         try:

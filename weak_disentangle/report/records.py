@@ -47,6 +47,8 @@ class DataRecord(Domain):
     domain: NotRequired[Domain | None]  # The second one, of a `cyclegan` run.
     features: NotRequired[dict[str, Json] | None]  # Their recipe, if the encoder reads features.
     rules: NotRequired[int]  # The version of the rules by which the data was read.
+    relative: NotRequired[dict[str, str]]  # By absolute path: the way there from the run's folder.
+    checksums: NotRequired[dict[str, str]]  # By config field: the SHA-256 of each CSV, as learned.
 
 
 class MemberRecord(TypedDict):

@@ -8,9 +8,9 @@ import numpy as np
 from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.engine.curves import Point
 from weak_disentangle.engine.members import Member
-from weak_disentangle.methods.hooks import Inputs, hooks_of
+from weak_disentangle.methods.base import Inputs
 from weak_disentangle.report.records import PROPERTIES, Check, Checks, Property
-from weak_disentangle.runs.model import Model
+from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.runs.results import Result, unscored
 from weak_disentangle.scores.encoder import score_dataset
 from weak_disentangle.scores.premise import FAR, Premise, score_on_generated, score_premise
@@ -28,7 +28,7 @@ class Unsound(Exception):
 
 
 def score(
-    model: Model,
+    model: TrainedModel,
     dataset: Dataset,
     inputs: Inputs,
     protocol: Protocol,
@@ -39,10 +39,10 @@ def score(
 ) -> Result:
     """The member's scores, and `in_full` those that its method adds."""
     encode = _checked(model, "encode")
-    hooks, owners = hooks_of(model.method), model.owners if model.method.aligned else None
+    method, owners = model.method, model.owners if model.method.aligned else None
     scores: Result
     try:
-        if read := hooks.readout and hooks.readout(model, dataset, inputs):
+        if read := method.readout and method.readout(model, dataset, inputs):
             plain = dataclasses.replace(protocol, metrics=())
             scores = dict(score_dataset(read, dataset, "order", plain))
         else:
@@ -51,8 +51,8 @@ def score(
             )
     except Undefined as why:
         scores = unscored(why, len(dataset.factor_names)) | {"sets": []}
-    if hooks.score and in_full:
-        own = hooks.score(model, dataset, inputs)
+    if method.score and in_full:
+        own = method.score(model, dataset, inputs)
         scores["metrics"] = own | (scores["metrics"] if dataset.factor_names else {})
     if in_full and (found := premise(model, dataset, protocol.seed)):
         scores["premise"] = found
@@ -60,7 +60,7 @@ def score(
     return scores
 
 
-def premise(model: Model, dataset: Dataset, seed: int = 0) -> Premise | None:
+def premise(model: TrainedModel, dataset: Dataset, seed: int = 0) -> Premise | None:
     """How far the model is from the supervised distribution, where any example can be drawn."""
     member = model.member
     drawable = dataset.is_oracle and not member.fields["augment"]
@@ -70,7 +70,7 @@ def premise(model: Model, dataset: Dataset, seed: int = 0) -> Premise | None:
     return score_premise(*functions, model.latent_owners, dataset, member.supervision, seed=seed)
 
 
-def _checked(model: Model, function: str) -> Callable[[np.ndarray], np.ndarray]:
+def _checked(model: TrainedModel, function: str) -> Callable[[np.ndarray], np.ndarray]:
     def apply(x: np.ndarray) -> np.ndarray:
         if not np.isfinite(result := model.apply(function, x)).all():
             raise Unsound
@@ -79,7 +79,7 @@ def _checked(model: Model, function: str) -> Callable[[np.ndarray], np.ndarray]:
     return apply
 
 
-def _on_generated_images(model: Model) -> FactorScores:
+def _on_generated_images(model: TrainedModel) -> FactorScores:
     functions = _checked(model, "generate"), _checked(model, "encode")
     return score_on_generated(*functions, model.latent_owners, model.member.task.factors)
 

@@ -192,7 +192,7 @@ def _home_advantage(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
 
 
 def _discriminant(rows: np.ndarray) -> np.ndarray:
-    """(n, F) -> the direction on which the rows are most surely positive: Fisher's, with a ridge."""
+    """(n, F) -> the direction in which the rows are most surely positive, as Fisher found it."""
     spread = np.sqrt(np.square(rows, dtype=np.float64).mean(axis=0)) + _LEAST_SPREAD
     scaled = rows / spread
     moments = scaled.T @ scaled / len(rows) + _RIDGE * np.eye(len(spread))

@@ -14,7 +14,6 @@ from ml_collections import ConfigDict, config_dict
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import augment
 from weak_disentangle.methods.base import Limits
-from weak_disentangle.methods.hooks import hooks_of
 from weak_disentangle.methods.registry import METHODS, get_method
 from weak_disentangle.networks.encoder import get_body
 
@@ -200,7 +199,7 @@ _LIMITS: Limits = {
 
 
 def operational() -> frozenset[str]:
-    return _OPERATIONAL.union(*(hooks_of(method).sources for method in METHODS.values()))
+    return _OPERATIONAL.union(*(method.sources for method in METHODS.values()))
 
 
 def run_wide() -> frozenset[str]:
@@ -250,7 +249,7 @@ def resolve(given: Mapping[str, Any]) -> Fields:
 
 
 def defaults_of(config: Mapping[str, Any]) -> Fields:
-    """Those of a resolved or recorded config's preset. One that names no edition is of the first."""
+    """Those of a resolved or recorded config's preset. With no edition it is of the first."""
     return resolve({"preset": config.get("preset", "quick"), "edition": config.get("edition", 1)})
 
 

@@ -5,14 +5,12 @@ An encoder can memorise a finite list of pairs, and then gets worse on other ima
 the highest of many noisy scores overstates the model that got it.
 """
 
+from pathlib import Path
 from typing import NamedTuple
-
-from etils import epath
 
 from weak_disentangle.engine.loop import Trainee
 from weak_disentangle.engine.members import Member
 from weak_disentangle.runs import scoring
-from weak_disentangle.runs.model import Model
 from weak_disentangle.runs.results import Result
 from weak_disentangle.scores.protocol import RANKING, Protocol
 from weak_disentangle.scores.score import Score
@@ -20,6 +18,7 @@ from weak_disentangle.scores.selection import merit
 from weak_disentangle.scores.truth import Part
 from weak_disentangle.training import concluding
 from weak_disentangle.training.job import Job
+from weak_disentangle.uses.model import Model
 
 MERIT = "held_out/score"  # The name of its curve.
 # These decide when to stop, so they draw other pairs than the scores that are reported.
@@ -45,7 +44,7 @@ def next_checkpoint(step: int, every: int, watched: bool) -> int:
     return early if watched and 1.5 * early < every else (step // every + 1) * every
 
 
-def assess(job: Job, folder: epath.Path, trainee: Trainee) -> Result:
+def assess(job: Job, folder: Path, trainee: Trainee) -> Result:
     """The content of result.json. It also extends the curves, and may stop the trainee."""
     member, step, dataset, curves = trainee.member, trainee.step, job.dataset, trainee.curves
     keeps_best, watched = member.fields["keep"] == "best", is_watched(job, member)

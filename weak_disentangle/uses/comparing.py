@@ -6,9 +6,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from etils import epath
 
 from weak_disentangle import files, storage
 from weak_disentangle.comparison import rows, trials
@@ -24,9 +23,9 @@ from weak_disentangle.runs import results
 from weak_disentangle.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from weak_disentangle.runs.saved import Run
+    from weak_disentangle.runs.saved import SavedRun
 
-    Comparable = str | os.PathLike[str] | Run | Mapping[str, Any]
+    Comparable = str | os.PathLike[str] | SavedRun | Mapping[str, Any]
 
 _DEEPEST = 3  # Runs are looked for this many folders down.
 _SEED = re.compile(r"(^|[-_./ ])seed[-_=]?\d+", re.IGNORECASE)
@@ -84,11 +83,13 @@ def _read(sources: Iterable[Any], warnings: list[str]) -> Iterator[Trial]:
             if path.is_dir():
                 yield from _run(RunFolder(path), warnings)
             else:
-                name = _SEED.sub("", path.as_posix().removesuffix(".json")).strip("-_/") or "encoder"
+                name = (
+                    _SEED.sub("", path.as_posix().removesuffix(".json")).strip("-_/") or "encoder"
+                )
                 yield _encoder(str(path), files.read_json(path), name)
 
 
-def _paths(source: object) -> list[epath.Path]:
+def _paths(source: object) -> list[Path]:
     """The run folders and files of scores that `source` stands for."""
     if not isinstance(source, str | os.PathLike):
         raise UserError(f"compare takes runs, paths and scores, not {type(source).__name__}.")
@@ -106,7 +107,7 @@ def _paths(source: object) -> list[epath.Path]:
     )
 
 
-def _below(folder: epath.Path, depth: int) -> Iterator[epath.Path]:
+def _below(folder: Path, depth: int) -> Iterator[Path]:
     if RunFolder(folder).exists():
         yield folder
         return
