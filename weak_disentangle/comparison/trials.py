@@ -4,8 +4,9 @@ import dataclasses
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
+from weak_disentangle.probe.record import Tests
 from weak_disentangle.report.records import Setting
 from weak_disentangle.report.study import Study
 from weak_disentangle.scores.display import tidy
@@ -17,15 +18,6 @@ from weak_disentangle.theory.supervision import KINDS
 _RUN_WIDE = ("image_size", "steps", "held_out", "fit", "factors", "backbone", "features")
 _NO_SETTING = {"seed", *(f"supervision.{kind}" for kind in KINDS)}
 _DISTANCES = (("premise", "distance"), ("pairing", "pairing"))  # A column's name, and its key.
-
-
-class Tests(TypedDict):
-    """The judgements that a verdict tried a code on, each about images that its fit never saw."""
-
-    keys: list[str]  # The same for the same judgement, in any run.
-    groups: list[list[int]]  # The specimens of its two images.
-    credit: list[float]  # 1 if the code agreed.
-    sides: list[int]  # An accuracy is the mean over the sides of their mean credit.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
