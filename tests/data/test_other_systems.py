@@ -5,13 +5,14 @@ import os
 import shlex
 import subprocess
 import types
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import mslex
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from weak_disentangle.errors import UserError
 from weak_disentangle.io import locations, shell, text
 from weak_disentangle.io.csvfile import read_table
 from weak_disentangle.judgements.importing.convert import import_table
@@ -127,3 +128,16 @@ def test_an_import_names_images_on_another_drive_in_full(tmp_path, monkeypatch):
     [cell] = read_table(tmp_path / "out.csv").text("image")
     assert cell == (tmp_path / "img/1.png").as_posix()
     assert Finder().find(str(tmp_path), cell) == str(tmp_path / "img/1.png")
+
+
+def test_an_import_stops_at_once_for_an_output_that_excel_holds(tmp_path, monkeypatch):
+    def held(path, mode="r", *args, **options):
+        if path.name == "out.csv" and mode != "rb":
+            raise PermissionError(13, "Permission denied", str(path))
+        return opened(path, mode, *args, **options)
+
+    (tmp_path / "out.csv").write_text("earlier")
+    opened = Path.open
+    monkeypatch.setattr(Path, "open", held)
+    with pytest.raises(UserError, match=r"out\.csv.*Close it"):  # The table is not even looked for.
+        import_table(tmp_path / "t.csv", tmp_path, tmp_path / "out.csv", overwrite=True)

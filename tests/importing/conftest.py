@@ -23,7 +23,7 @@ def convert(folder):
         if text is not None:
             (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         done = import_table(folder / name, images, folder / "out.csv", overwrite=True, **options)
-        with open(done.out, encoding="utf-8", newline="") as file:
+        with open(done.out, encoding="utf-8-sig", newline="") as file:
             return list(csv.reader(file)), done
 
     return run

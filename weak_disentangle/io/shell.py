@@ -16,7 +16,9 @@ def command(*words: object, program: str = "weak-disentangle") -> str:
 
 def quote(word: object) -> str:
     """One word of a command, such as a flag that a message suggests."""
-    return {"cmd": mslex.quote, "powershell": _for_powershell}.get(_shell(), shlex.quote)(str(word))
+    if _shell() == "powershell":
+        return _for_powershell(str(word))
+    return mslex.quote(str(word)) if _shell() == "cmd" else shlex.quote(str(word))
 
 
 @functools.cache

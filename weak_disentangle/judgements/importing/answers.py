@@ -79,7 +79,7 @@ class Answers:
         values = np.nan_to_num(values, nan=-1 if column == self.roles.count else 0)
         wrong = (values < 0) | (values > _MAX_COUNT) | (values % 1 != 0)
         self.ledger.complain(
-            (row for row in np.flatnonzero(wrong) if row in self.images),
+            (row for row in np.flatnonzero(wrong).tolist() if row in self.images),
             f"{name!r} is no count of votes",
             f"A count is a whole number from 0. If {name!r} is none, pass "
             f"{naming.flag('ignore_column', name)}.",

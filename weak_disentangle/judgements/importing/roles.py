@@ -135,7 +135,7 @@ class FreeColumns:
         numbers = csvnumbers.parse(first.columns[0], set, allow_empty=True)[0]
         numbers = numbers[np.isfinite(numbers)]  # A slip is reported later, with its line.
         is_rising = len(numbers) >= 10 and np.mean(np.diff(numbers) == 1) > 0.7
-        return 2 * np.count_nonzero(numbers % 1) <= len(numbers) and not is_rising
+        return 2 * int(np.count_nonzero(numbers % 1)) <= len(numbers) and not is_rising
 
     def holds_truths(self, column: int) -> bool:
         cells = self.sample(column)
