@@ -48,6 +48,8 @@ setup(
         "numpy>=2.0",
         "openpyxl>=3.1",
         "optax>=0.2.5",
+        # Flax requires Orbax, whose later versions hold paths too long for Windows.
+        "orbax-checkpoint<=0.11.32; sys_platform == 'win32'",
         "pillow>=11.3",
         "platformdirs>=4",
         "pooch>=1.8",

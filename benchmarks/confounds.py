@@ -79,6 +79,9 @@ def arbitrary(args: argparse.Namespace) -> None:
         ("15 people, declared", unfitted(heads, some, people), heads.groups[some]),
         ("15 people, not declared", unfitted(heads, some), heads.groups[some]),
     ):
+        # The baseline of pixels has no bearing on a status, and takes a third of the time.
+        design = dataclasses.replace(probe.design, pixels=())
+        probe = dataclasses.replace(probe, joint=dataclasses.replace(probe.joint, design=design))
         found, specimens = Counter(), np.unique(specimens, return_inverse=True)[1]
         for _ in range(args.orders):
             luck = rng.permutation(specimens.max() + 1)[specimens] + rng.random(len(specimens))

@@ -28,7 +28,6 @@ from PIL import Image
 from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.metrics import roc_auc_score
-from weak_disentangle.probe.evidence import GREATER, LESS, SAME
 
 import weak_disentangle as wd
 from weak_disentangle.judgements.judgements import GREATER, LABEL, LESS, RELATIONS, SAME, Judgements

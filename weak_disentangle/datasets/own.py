@@ -21,7 +21,7 @@ from weak_disentangle.judgements import rows
 from weak_disentangle.judgements.judgements import EXCLUDE, NO_REVIEW, SKIP, Judgements
 from weak_disentangle.judgements.paths import Finder
 from weak_disentangle.judgements.questions import Prompt, read_questions
-from weak_disentangle.judgements.table import FOLDER, ImageTable, read_image_table
+from weak_disentangle.judgements.table import ImageTable, read_image_table
 
 _LEFT_OUT = -1  # The row of an image that is named, and no part of the data.
 
@@ -92,7 +92,7 @@ def load_tables(
         images, _usable(written.renumbered(renumber)), columns, prompts, pair_table
     )
     known = ImageTable.of(images.paths, images.image_names, described, specimen, ignore)
-    notes = _notes(dataset, known, prompts, request.rules)
+    notes = _notes(dataset, known, bool(table), prompts, request.rules)
     return dataclasses.replace(dataset, image_table=known, prompts=prompts, notes=notes)
 
 
@@ -113,13 +113,13 @@ def images_of(
 
 
 def _notes(
-    dataset: Dataset, table: ImageTable, prompts: Sequence[Prompt], rules: int
+    dataset: Dataset, table: ImageTable, described: bool, prompts: Sequence[Prompt], rules: int
 ) -> tuple[str, ...]:
     """Nothing for a study that the first releases could read, so its fingerprint stays theirs."""
     parts: list[list[object]] = []
     if rules > 2 and dataset.votes and (dataset.votes.before_review != NO_REVIEW).any():
         parts.append([dataset.votes.before_review])
-    if table.specimen or table.ignore or list(table.columns) != [FOLDER]:
+    if described or table.specimen or table.ignore:
         parts.append([table.specimen, table.ignore, list(table.columns), *table.columns.values()])
     for each in prompts:
         examples = [

@@ -14,9 +14,7 @@ from weak_disentangle.judgements.table import ImageTable
 FEW_NUMBERS = 8  # So few different numbers, such as cameras 1 to 3, need not lie on a line.
 FREEDOM = 2.0  # The prior deviation of a column's effect, in units of a judge's noise.
 RIDGE = 0.004  # Of the readout, for each image.
-# A covariate alone leaves a code with a chance shift from one camera to the other. The judgements
-# that cross the cameras measure that shift, with an error of about its own size.
-CORRECTION = 0.6
+DOUBT = 0.1  # The error of a code's reliability.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -36,15 +34,32 @@ class Ignored:
         readout = linalg.solve(z.T @ z + ridge, z.T @ c, assume_a="pos")
         return cls(values, pattern.astype(np.float32), readout)
 
-    def corrected(self, weights: np.ndarray, effects: np.ndarray, reliability: float) -> np.ndarray:
+    def corrected(
+        self, weights: np.ndarray, effects: np.ndarray, reliability: float, belief: np.ndarray
+    ) -> np.ndarray:
         """The code's `weights` (R,), given the covariates' `effects` (C,) on the judgements.
 
-        A code that follows its factor alone moves with a covariate as the factor does, times its
-        `reliability` among images that are alike in it. What it moves beyond that is a shift.
+        Covariates alone leave a code with a chance shift from one camera to the other. But a code
+        that follows only its factor moves with a covariate as the factor does, times its
+        `reliability` among images that are alike in it. What it moves beyond that is the shift.
         """
         moves = self.pattern @ weights
         shift = moves - reliability * (moves + effects)
-        return weights - np.float32(CORRECTION) * self.readout @ shift.astype(np.float32)
+        return weights - self.readout @ (belief * shift).astype(np.float32)
+
+    def belief(
+        self, design: np.ndarray, weights: np.ndarray, effects: np.ndarray, errors: np.ndarray
+    ) -> np.ndarray:
+        """(C,) how much of a measured shift is real: the variance that chance gives it, against
+        that of its measurement. `errors` are the variances of the factor's moves.
+        """
+        moves = self.pattern @ weights
+        code = design @ weights - self.values @ moves
+        code -= code.mean()
+        # How the design moves with each covariate, other than by way of the factor.
+        own = self.pattern - np.outer(moves, code @ design / (code @ code or 1))
+        by_chance = np.square(own * weights).sum(axis=1)
+        return by_chance / (by_chance + errors + (DOUBT * (moves + effects)) ** 2 + 1e-12)
 
 
 def covariates(table: ImageTable, names: tuple[str, ...]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """How each judge's answers sit with the codes, and who has the scale backwards."""
 
+import dataclasses
+
 import numpy as np
 
 from weak_disentangle.judgements.judgements import GREATER, LESS, Judgements
@@ -32,31 +34,34 @@ def reversed_judges(factor: JudgedFactor, whole: Fit) -> list[str]:
     names, counts = np.unique(rows.judges, return_counts=True)
     if factor.question.kind != "ordered" or len(names) < 2:
         return []
-    share = dict(zip(names, counts / len(rows), strict=True))
-    suspects, found = [name for name in names[counts >= FEWEST] if name], list[str]()
+    strict, turned = np.isin(rows.relations, (GREATER, LESS)), np.zeros(len(rows), bool)
     few = np.random.default_rng(0).permutation(len(rows)) < _MOST_ROWS
+    major = [rows.judges == name for name in names[counts >= MAJOR * len(rows)]]
 
-    def surprise(name: str, trusted: Fit) -> float:
-        """How many standard errors the judge's agreement lies below chance."""
-        fit = trusted
-        if share[name] >= MAJOR:
-            fit = factor.fit(whole.design, few & ~np.isin(rows.judges, [name, *found]), whole)
-        own = rows.take((rows.judges == name) & np.isin(rows.relations, (GREATER, LESS)))
-        if len(own) < FEWEST:
+    def surprise(own: np.ndarray, weights: np.ndarray) -> float:
+        """How many standard errors some rows' agreement with the weights lies below chance."""
+        own = own & strict
+        if own.sum() < FEWEST:
             return 0.0
-        signal = factor.question.signal(whole.design.values @ fit.weights, own.images)
         # Clear pairs count for more, and pairs with an image in common for less.
-        votes = np.where(own.relations == GREATER, signal, -signal)
-        mean, error = validation.mean_and_error(own.images, votes)
+        signal = np.subtract(*(whole.design.values[rows.images[own].T] @ weights[:, 0]))
+        votes = np.where((rows.relations == GREATER)[own] ^ turned[own], signal, -signal)
+        mean, error = validation.mean_and_error(rows.images[own], votes)
         return -mean / max(error, np.sqrt(np.sum(votes**2)) / len(votes), 1e-12)
 
+    def fit(chosen: np.ndarray) -> Fit:
+        swapped = np.where((turned & strict)[:, None], rows.images[:, ::-1], rows.images)
+        mended = dataclasses.replace(factor, judgements=rows.replace(images=swapped))
+        return mended.fit(whole.design, chosen, whole)
+
     # One at a time, since a reversed judge makes the others look reversed too.
-    while len(found) < len(names) - 1:
-        against = {name: surprise(name, whole) for name in suspects if name not in found}
-        doubted = [name for name in against if against[name] > SURE]
-        found += (minor := [name for name in doubted if share[name] < MAJOR])
-        if major := [name for name in doubted if name not in minor]:
-            found.append(min(major, key=lambda name: (round(share[name], 1), -against[name])))
-        else:
+    for _ in major:
+        against = [surprise(own, fit(few & ~own).weights) for own in major]
+        if max(against) <= SURE:
             break
-    return sorted(found)
+        turned ^= major[np.argmax(against)]
+    mended = fit(np.ones(len(rows), bool)) if turned.any() else whole
+    for own in (rows.judges == name for name in names[counts < MAJOR * len(rows)]):
+        if surprise(own, mended.weights) > 1 and surprise(own, mended.without(own)) > SURE:
+            turned ^= own
+    return [name for name in np.unique(rows.judges[turned ^ (turned.mean() > 0.5)]) if name]

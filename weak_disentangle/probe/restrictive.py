@@ -2,7 +2,7 @@
 
 Where two factors go together, few pairs show one without the other. A fit then shrinks their
 difference more than their sum, so each code takes on some of the other factor. The posterior says
-by how much. With C the covariance of the codes, and U the diagonal of their posterior variances,
+by how much. With C the covariance of the codes, and U the diagonal of the variances that they miss,
 the factors have the covariance C + U, and the codes are C (C + U)^-1 times the factors, plus
 noise. Undoing that matrix leaves the codes as correlated as the judgements say that they are.
 
@@ -20,7 +20,7 @@ from weak_disentangle.probe.questions.ordered import OrderedFit
 TOLERATED = 0.07  # The leak that is left in a code.
 GAIN = 1.6  # The codes' errors are correlated too, which their separate posteriors do not know.
 MOST = 0.42  # Of another code, that is taken from one.
-# Shares of a code's variance that its posterior variance may be. Beyond the first, a leak is taken
+# Shares of a code's variance that it may miss of its factor. Beyond the first, a leak is taken
 # to grow no more. Between the others, a code becomes too noisy to correct or to correct with.
 MOST_UNCERTAIN, NOISY = 0.35, (0.5, 1.2)
 TWINS = 0.5  # Codes that correlate less are not of one factor.
@@ -41,7 +41,8 @@ def leaks(fits: Sequence[OrderedFit]) -> np.ndarray:
     for j, k in itertools.combinations(range(len(fits)), 2):
         if abs(correlations[j, k]) > TWINS and trust[j, k]:
             trust[[j, k], [k, j]] *= _belief_in_two(fits[j], fits[k], correlations[j, k])
-    for k, own in enumerate(np.minimum(uncertain, MOST_UNCERTAIN)):
+    for k, fit in enumerate(fits):
+        own = min(1 / max(fit.reliability, 1e-9) - 1, MOST_UNCERTAIN)
         others = np.flatnonzero((np.arange(len(fits)) != k) & (trust[k] > 1e-3))
         among = correlations[np.ix_(others, others)] + np.diag(1.01 / trust[k, others] - 1)
         slopes = np.linalg.solve(among, correlations[k, others])

@@ -84,7 +84,7 @@ def check_columns(found: CrossValidation, table: ImageTable) -> list[ColumnCheck
         )
         # A code that follows only its factor meets the column through that factor, and so less
         # than the factor does: by the code's reliability. The judges' own noise cancels in `ratio`.
-        reliability, ratio = 1 / (1 + fit.uncertainty), of_answers / max(fidelity, 0.05)
+        reliability, ratio = fit.reliability, of_answers / max(fidelity, 0.05)
         expected = float(np.clip(reliability * ratio, -1, 1))
         changes = influence @ [
             1,

@@ -235,12 +235,3 @@ def _block_shares(design: Design, weights: np.ndarray) -> dict[str, float]:
     """By the standard deviation of what each block adds to the codes."""
     parts = np.array([(design.values[:, b] @ weights[b]).std() for b in design.blocks.values()])
     return dict(zip(design.blocks, (parts / (parts.sum() or 1)).tolist(), strict=True))
-
-
-DOUBTFUL = record.DOUBTFUL
-
-
-def of_codes(*arguments: object) -> Verdict:
-    from weak_disentangle.probe import other_codes
-
-    return other_codes.of_codes(*arguments)  # type: ignore[arg-type]

@@ -39,6 +39,10 @@ class Fit(Protocol):
         """The mean posterior variance of a code, as a share of its own variance over the images."""
 
     @property
+    def reliability(self) -> float:
+        """The share of the factor's variance that its code holds."""
+
+    @property
     def confounding(self) -> float:
         """The share of the factor's variance that goes with the ignored columns."""
 

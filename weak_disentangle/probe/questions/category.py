@@ -49,7 +49,8 @@ class CategoryFit:
     doubt: np.ndarray  # (P + L,): the probability of a mistake.
     information: np.ndarray  # (r, r): what the pairs say of a code's weights, in the chosen axes.
     scatter: np.ndarray  # (codes,) the variance among images of one category.
-    uncertainty: float = 0.0  # Neither is estimated.
+    uncertainty: float = 0.0  # None of these is estimated.
+    reliability: float = 1.0
     confounding: float = 0.0
 
     def root(self) -> np.ndarray:

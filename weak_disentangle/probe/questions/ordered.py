@@ -32,6 +32,7 @@ POOLING = 0.4  # A block's variance is drawn to the geometric mean of all, as by
 LAPSES = 0.1  # The rate expected of a judge, with the weight of `TRUST` judgements.
 TRUST = 10
 WRONG_LABELS = 0.03
+UNSEEN = 0.3  # The size expected of the variance that the features do not show.
 ENDS = 1.1  # The weight expected of the ends' code, which has a deviation of 1,
 ENDS_VARIANCE = 0.1  # and the variance of that weight,
 ENDS_TRUST = 3.0  # which is held as by so many weights.
@@ -99,6 +100,7 @@ class OrderedFit:
     targets: np.ndarray
     precisions: np.ndarray
     unknown: float  # The mean posterior variance of an image's code.
+    unseen: float = 0.0  # The variance of the factor that the features do not show.
 
     @property
     def design(self) -> Design:
@@ -117,8 +119,12 @@ class OrderedFit:
         return self.unknown / max(self._variances[0], 1e-9)
 
     @property
+    def reliability(self) -> float:
+        return self._variances[0] / (self._variances[0] + self.unknown + self.unseen)
+
+    @property
     def confounding(self) -> float:
-        return self._variances[1] / (sum(self._variances) + self.unknown)
+        return self._variances[1] / (sum(self._variances) + self.unknown + self.unseen)
 
     def root(self) -> np.ndarray:
         rows = self.columns.rows(self.judgements)
@@ -177,11 +183,22 @@ class OrderedFit:
         between = covariates @ (moves + self.posterior[self.columns.blocks[-1]])
         return float((code - covariates @ moves).var()), float(between.var())
 
+    @functools.cached_property
+    def _belief(self) -> np.ndarray:
+        assert self.design.ignored
+        last = self.columns.blocks[-1]
+        covariates = self._scaled(slice(None))[0][:, last].astype(float)
+        errors = np.linalg.pinv(covariates.T @ covariates, 1e-6, hermitian=True).diagonal()
+        weights, errors = self.columns.of_code(self.posterior), self.reliability**2 * errors
+        return self.design.ignored.belief(self.design.values, weights, self.posterior[last], errors)
+
     def _code(self, posterior: np.ndarray) -> np.ndarray:
         weights = self.columns.of_code(posterior)
         if self.design.ignored and len(self.judgements):
             effects = posterior[self.columns.blocks[-1]]
-            weights = self.design.ignored.corrected(weights, effects, 1 / (1 + self.uncertainty))
+            weights = self.design.ignored.corrected(
+                weights, effects, self.reliability, self._belief
+            )
         return weights[:, None]
 
 
@@ -252,10 +269,20 @@ def fit_ordered(
     # A pair's variance is that of two images. Pairs chosen for being uncertain would overstate it.
     each, fair = variance / np.where(np.arange(len(rows)) < count, 2, 1), judgements.at_random
     unknown = float(each[fair if fair.sum() >= 10 else ...].mean())
-    posterior = columns.prior_mean + moved
+    posterior, unseen = columns.prior_mean + moved, _unseen(judgements.pairs, slope, curvature)
     return OrderedFit(
-        columns, judgements, posterior, prior, lapse, doubt, targets, precisions, unknown
+        columns, judgements, posterior, prior, lapse, doubt, targets, precisions, unknown, unseen
     )
+
+
+def _unseen(pairs: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> float:
+    """What the features miss of an image is in all its pairs, and a judge's noise is not. So this
+    is the covariance of the surprises in pairs that hold one image, drawn to 0.
+    """
+    surprises = np.bincount(pairs.ravel(), np.c_[slope, -slope].ravel())
+    weights = np.bincount(pairs.ravel(), np.repeat(curvature, 2))
+    products = surprises @ surprises / 2 - slope @ slope
+    return max(float(products / (weights @ weights / 2 - curvature @ curvature + UNSEEN**-2)), 0.0)
 
 
 def _cosine(a: np.ndarray, b: np.ndarray) -> float:
