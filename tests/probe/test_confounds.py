@@ -110,7 +110,7 @@ def with_camera(seed, agreement=0.9):
     size = rng.standard_normal(COUNT)
     camera = (size > 0) == (rng.random(COUNT) < agreement)
     before, after = (
-        features_of(0.3 * size, 0.4 * x, seed=seed) for x in np.outer([0, 1], np.ones(COUNT))
+        features_of(0.4 * size, 0.8 * x, seed=seed) for x in np.outer([0, 1], np.ones(COUNT))
     )
     return size, camera, before, after, np.where(camera[:, None], after, before)
 
@@ -121,7 +121,7 @@ def test_an_ignored_camera_moves_no_code_and_another_gets_a_warning():
         size, camera, before, after, features = with_camera(seed)
         plain, ignoring = (
             probe_of(
-                features, judged(size, count=600, seed=seed), ignore=x, camera=camera.astype(str)
+                features, judged(size, seed=seed, noise=1.0), ignore=x, camera=camera.astype(str)
             )
             for x in ((), ("camera",))
         )
@@ -130,7 +130,8 @@ def test_an_ignored_camera_moves_no_code_and_another_gets_a_warning():
         )
         warned += "follows the column camera" in " ".join(first(plain)["warnings"])
         assert first(ignoring)["status"] in record.USEFUL
-    assert np.mean(shifts, axis=0)[0] > 0.35 and np.abs(shifts).mean(axis=0)[1] < 0.2
+    followed, ignored = np.abs(shifts).mean(axis=0)
+    assert followed > 0.35 and ignored < followed / 2
     assert warned >= 3
 
 

@@ -14,7 +14,9 @@ from weak_disentangle.judgements.table import ImageTable
 FEW_NUMBERS = 8  # So few different numbers, such as cameras 1 to 3, need not lie on a line.
 FREEDOM = 2.0  # The prior deviation of a column's effect, in units of a judge's noise.
 RIDGE = 0.004  # Of the readout, for each image.
-DOUBT = 0.1  # The error of a code's reliability.
+# A fit takes some of what the features miss for the judges' noise, and so overstates a code's
+# reliability by about this share, give or take as much.
+DOUBT = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,7 +46,7 @@ class Ignored:
         `reliability` among images that are alike in it. What it moves beyond that is the shift.
         """
         moves = self.pattern @ weights
-        shift = moves - reliability * (moves + effects)
+        shift = moves - (1 - DOUBT) * reliability * (moves + effects)
         return weights - self.readout @ (belief * shift).astype(np.float32)
 
     def belief(

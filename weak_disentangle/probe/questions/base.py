@@ -112,7 +112,7 @@ class JudgedFactor:
             and same_ends
             and all(
                 np.array_equal(getattr(self.judgements, key), getattr(other.judgements, key))
-                for key in ("images", "relations", "judges", "classes", "matched")
+                for key in ("images", "relations", "judges", "classes", "matched", "at_random")
             )
         )
 

@@ -75,11 +75,9 @@ def fit_category(
     apart = distances(x @ _directions(x, paired, choice), paired.pairs)
     # A fit draws together even the pairs that it was wrongly told are the same. So where it can
     # be, a pair is doubted by a fit that never saw one of its images.
-    for train, test in () if start else folds(judgements.images, judgements.images, deals=1):
-        unseen = np.isin(paired.pairs, judgements.images[test]).any(axis=1) & (
-            paired.answers == SAME
-        )
-        codes = x @ _directions(x, _labels_as_pairs(judgements.take(train)), choice)
+    for train, test in () if start else _folds(judgements, deals=1):
+        unseen = np.isin(paired.pairs, test.images).any(axis=1) & (paired.answers == SAME)
+        codes = x @ _directions(x, _labels_as_pairs(train), choice)
         apart[unseen] = np.maximum(apart[unseen], distances(codes, paired.pairs[unseen]))
     agrees = np.where(paired.answers == SAME, choice.same(apart), 1 - choice.same(apart))
     doubt = LAPSE * (1 - agrees) / (LAPSE * (1 - agrees) + (1 - LAPSE) * agrees)
@@ -201,12 +199,19 @@ class _Trial(NamedTuple):
     credit: np.ndarray  # (n,) from `closer`.
 
 
+def _folds(rows: Judgements, deals: int) -> Iterator[tuple[Judgements, Judgements]]:
+    """Rows to fit, and rows to test on. Pairs that were chosen for being hard only train."""
+    drawn = rows.take(rows.at_random)
+    for train, test in folds(rows.images, drawn.images, deals):
+        yield rows.take(train), drawn.take(test)
+
+
 def _choose(design: Design, judgements: Judgements) -> Choice:
     """All blocks together, unless one alone is clearly better."""
     few = judgements.take(np.random.default_rng(0).permutation(len(judgements)) < MOST_TO_CHOOSE_ON)
     tests = [
-        (_labels_as_pairs(few.take(train)), CATEGORY.as_pairs(few.take(test), few))
-        for train, test in folds(few.images, few.images, deals=2)
+        (_labels_as_pairs(train), CATEGORY.as_pairs(test, few))
+        for train, test in _folds(few, deals=2)
     ]
     tests = [(train, test) for train, test in tests if len(np.unique(test.answers)) == 2]
     if not tests:
