@@ -4,6 +4,7 @@ import argparse
 
 from weak_disentangle import api
 from weak_disentangle.errors import UserError
+from weak_disentangle.io.text import ENCODING_HELP
 from weak_disentangle.methods.registry import load_plugin
 
 
@@ -18,6 +19,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_run(parser: argparse.ArgumentParser, needs_data: bool = True) -> None:
     parser.add_argument("--workdir", required=True, help="the run folder")
+    parser.add_argument("--encoding", help=f"{ENCODING_HELP} (default: the run's)")
     add_plugin(parser)
     if needs_data:
         parser.add_argument("--data", help="where the run's data is, if it has moved")
@@ -54,7 +56,6 @@ def load_run(args: argparse.Namespace) -> api.Run:
     moved = dict(text.partition("=")[::2] for text in given.get("moved") or ())
     if not all(moved.values()):
         raise UserError("--moved takes FIELD=PATH, as in --moved=joint.prior=samples.csv.")
-    moved |= {
-        name: given[name] for name in ("data", "labels", "features", "backbone") if given.get(name)
-    }
+    fields = "data", "labels", "features", "backbone", "encoding"
+    moved |= {name: given[name] for name in fields if given.get(name)}
     return api.load(args.workdir, moved=moved)
