@@ -11,12 +11,14 @@ import numpy as np
 from weak_disentangle.io.text import is_filled
 from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe import ignoring, validation
+from weak_disentangle.probe.basis import Design
 from weak_disentangle.probe.record import ColumnCheck
 from weak_disentangle.probe.validation import CrossValidation, Trials, mean_and_error
 from weak_disentangle.scores.score import Score, undefined
 
 SURE = 2.5  # Standard errors. Folds share their data, so this is a test at about 3%.
 EXCESS = 0.08  # A correlation with a column, beyond what the judgements account for, that matters.
+SLIGHT = 0.04  # The same, where the features plainly show the column.
 CONFOUNDED = 0.55  # The share of a factor's variance that an ignored column can hardly be cut from.
 
 
@@ -92,7 +94,14 @@ def check_columns(found: CrossValidation, table: ImageTable) -> list[ColumnCheck
             expected / max(fidelity, 0.05),
         ]
         excess, error = of_code - expected, mean_and_error(trials.groups, changes)[1]
-        follows = ratio < 1 and of_code > 0.25 and excess > max(EXCESS, SURE * error)
+        suspect = name not in table.ignore and ratio < 1 and of_code > 0.25
+        follows = suspect and excess > max(EXCESS, SURE * error)
+        if suspect and not follows and (1 - reliability) * of_code > SLIGHT:
+            # A few hundred judgements leave that in doubt. But if the features show the column
+            # better than the factor could account for, the fit has used it as a clue to the factor.
+            with_factor = (expected + 1.5 * error) / np.sqrt(reliability)
+            if follows := _visibility(joint.design, predicted[:, 0], found.groups) > with_factor:
+                expected = min(expected, float(reliability * of_code))
         ignored, inseparable = name in table.ignore, False
         if ignored:
             inseparable = not _adds_to(found, trials, table, name)
@@ -102,11 +111,23 @@ def check_columns(found: CrossValidation, table: ImageTable) -> list[ColumnCheck
                 "ignored": ignored,
                 "code": max(float(of_code), 0.0),
                 "expected": max(expected, 0.0),
-                "follows": bool(follows and not ignored),
+                "follows": bool(follows),
                 "inseparable": inseparable,
             }
         )
     return checks
+
+
+def _visibility(design: Design, values: np.ndarray, groups: np.ndarray) -> float:
+    """The correlation of `values` (N,) with what the features predict of them for unseen groups."""
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(values))[:1000]
+    z, targets, predicted = design.values[rows], _standard(values[rows]), np.zeros(len(rows))
+    kernel, fold_of = z @ z.T, rng.permutation(groups.max() + 1)[groups[rows]] % 4
+    for test in (fold_of == fold for fold in range(4)):
+        seen = kernel[np.ix_(~test, ~test)] + ignoring.RIDGE * len(rows) * np.eye(np.sum(~test))
+        predicted[test] = kernel[np.ix_(test, ~test)] @ np.linalg.solve(seen, targets[~test])
+    return float(np.mean(_standard(predicted) * targets))
 
 
 def _adds_to(found: CrossValidation, trials: Trials, table: ImageTable, name: str) -> bool:
