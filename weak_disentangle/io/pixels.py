@@ -209,7 +209,7 @@ def _to_uint8(values: np.ndarray, black: float, white: float) -> np.ndarray:
         is_mask = values.max(axis=(1, 2, 3), keepdims=True) <= 1
         return values * np.where(is_mask, 255, 1).astype(np.uint8)
     # A narrow range far from zero needs more digits than float32 has.
-    precision = np.float32 if [black, white] in USUAL_RANGES else np.float64
+    precision: type = np.float32 if [black, white] in USUAL_RANGES else np.float64
     result = np.empty(values.shape, np.uint8)
     step = max(1, _STRIP // values[:, 0].size)
     for top in range(0, values.shape[1], step):

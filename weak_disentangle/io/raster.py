@@ -72,7 +72,7 @@ def _alters(profile: bytes, space: Space) -> bool:
         return False
     if space not in ("GRAY", "RGB"):
         return True
-    steps = [np.arange(0, 256, 15, np.uint8)] * CHANNELS[space]
+    steps = [np.arange(0, 256, 15, dtype=np.uint8)] * CHANNELS[space]
     chart = np.stack(np.meshgrid(*steps), axis=-1).reshape(1, -1, len(steps))
     return bool(np.abs(_transformed(chart, profile, space) - chart.astype(int)).max() > 2)
 
