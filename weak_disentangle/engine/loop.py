@@ -30,6 +30,7 @@ class Trainee:
     state: State
     save: Callable[[int, State], None]  # Writes a checkpoint of a step.
     curves: Curves
+    charge: Callable[[int, float], None]  # Records some steps, and its share of their CPU time.
     diverged: bool = False
     stopped: bool = False  # Early, by the observer.
 
@@ -98,6 +99,7 @@ class Loop:
         """Trains `moving` up to `stop`, or until `halt`, and saves them."""
         state, block = self._states(), self.program.block
         first = step = moving[0].step
+        clock = time.process_time()
         places = {i: t for i, t in enumerate(self.trainees) if any(t is one for one in moving)}
         while step < stop and not halt() and not all(t.diverged for t in moving):
             edges = (_next_multiple(step, block), _next_multiple(step, self.log_every))
@@ -114,10 +116,12 @@ class Loop:
                 self._note(trainee, end, ran)
             self.observer.advanced(sum(trainee.step for trainee in moving) - before, seconds)
             step = end
+        share = (time.process_time() - clock) / self.layout.places
         states = self.layout.gather(state, len(self.trainees))
         for place, trainee in places.items():
             if step > first:
                 _save(trainee, states[place])
+                trainee.charge(step - first, share)
 
     def _note(self, trainee: Trainee, step: int, losses: dict[str, np.ndarray]) -> None:
         if trainee.diverged:

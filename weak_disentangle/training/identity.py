@@ -21,7 +21,12 @@ from weak_disentangle.report.records import DataRecord, RunRecord
 from weak_disentangle.runs.data import DESCRIPTIONS
 from weak_disentangle.runs.folder import FORMAT, RunFolder
 from weak_disentangle.runs.saved import changed_plugins
-from weak_disentangle.settings.fields import changed_fields, operational, resolve
+from weak_disentangle.settings.fields import (
+    EDITION,
+    changed_fields,
+    defaults_of,
+    operational,
+)
 from weak_disentangle.settings.loading import override
 from weak_disentangle.training.job import Job
 from weak_disentangle.training.planning import by_driver, digest, slug
@@ -49,9 +54,9 @@ def check(folder: RunFolder, job: Job) -> None:
 
 def _differences(folder: RunFolder, record: RunRecord, job: Job) -> list[str]:
     config = job.config
-    before = resolve({"preset": record["config"]["preset"]}) | record["config"]
+    before = defaults_of(record["config"]) | record["config"]
     # A sweep may grow, by values or by fields. growth.py compares the members themselves.
-    free = {*operational(), "sweep", "grid", *_swept(record), *_swept(job)}
+    free = {*operational(), "edition", "sweep", "grid", *_swept(record), *_swept(job)}
     changes = [
         f"{name} was {before[name]!r} and is now {value!r}"
         for name, value in config.items()
@@ -164,7 +169,7 @@ def record_of(folder: RunFolder, job: Job, name: str, device: str) -> RunRecord:
 def locate(
     config: ConfigDict, name: str, workdir: storage.PathLike | None
 ) -> tuple[Job, RunFolder]:
-    """The job, and its folder. A run that has begun goes on reading its files as it did."""
+    """The job, and its folder. A run that has begun keeps its presets and its rules of reading."""
     if workdir and os.path.isfile(workdir):
         raise UserError(f"{workdir} is a file. --workdir takes a folder.")
     files.check_writable(storage.path(workdir or "runs") / "scores.csv")
@@ -177,8 +182,10 @@ def locate(
     files.check_writable(folder.path / "scores.csv")
     record = folder.read()
     rules = record["data"].get("rules", 1)
-    if not config.encoding and (encoding := record["config"].get("encoding")):
-        return Job.prepare(override(config, {"encoding": encoding}), rules), folder
+    then = defaults_of(record["config"]) | record["config"]
+    kept = {name: then[name] for name in ("encoding", "edition") if not config[name]}
+    if kept := {name: value for name, value in kept.items() if value not in (None, EDITION)}:
+        return Job.prepare(override(config, kept), rules), folder
     return prepare(rules), folder
 
 

@@ -98,7 +98,7 @@ def _suggest_photos(dataset: Dataset) -> None:
 def _in_use(fields: Fields, members: list[Member]) -> Fields:
     """Other methods' options are no part of a run, so a change of theirs never disturbs it."""
     used = used_by({fields["method"], *(member.fields["method"] for member in members)}, fields)
-    defaults = resolve({name: fields[name] for name in ("preset", "by_preset")})
+    defaults = resolve({name: fields[name] for name in ("preset", "by_preset", "edition")})
     if idle := [name for name in fields if name not in used and fields[name] != defaults[name]]:
         warn(f"{', '.join(idle)} has no effect on the method {fields['method']}.")
     return used

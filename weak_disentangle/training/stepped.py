@@ -9,7 +9,7 @@ from typing import Any
 import jax
 
 from weak_disentangle import files, storage
-from weak_disentangle.engine import hosts, interrupts, memory, runtime, schedule
+from weak_disentangle.engine import cost, hosts, interrupts, memory, runtime, schedule
 from weak_disentangle.engine.curves import Curves
 from weak_disentangle.engine.loop import Loop, Trainee
 from weak_disentangle.engine.members import Member
@@ -119,7 +119,12 @@ class Stepping:
         checkpoints = Checkpoints(folder)
         saved = checkpoints.restore(state_template(member))
         step, state = saved or (0, jax.device_get(initial_state(member.shape, member.values)))
-        return Trainee(member, step, state, checkpoints.save, Curves(folder, step))
+
+        def charge(steps: int, seconds: float) -> None:
+            if runtime.on_cpu():  # Elsewhere the CPU only waits.
+                cost.add(folder, steps, seconds / max(self._threads.working, 1))
+
+        return Trainee(member, step, state, checkpoints.save, Curves(folder, step), charge)
 
     # What follows is the loop's `Observer`.
 
