@@ -23,6 +23,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 from weak_disentangle.backbones.blocks import Block
 from weak_disentangle.judgements.judgements import GREATER, LESS, Judgements
 from weak_disentangle.judgements.table import ImageTable
+from weak_disentangle.probe import verdict as verdicts
 from weak_disentangle.probe.probe import Probe
 from weak_disentangle.probe.record import USEFUL
 
@@ -69,6 +70,8 @@ def arbitrary(args: argparse.Namespace) -> None:
         )
         return ImageEnhance.Brightness(moved).enhance(rng.uniform(0.85, 1.15))
 
+    # The learning curve and the baseline of pixels have no bearing on a status, and are slow.
+    shares, verdicts.SHARES = verdicts.SHARES, ()
     copies = retaken(faces, "copies", np.repeat(range(40), 3), copy)
     bursts = retaken(faces, "bursts", np.repeat(range(40, 70), 6), burst)
     some = rng.permutation(len(heads.names))[:300]
@@ -79,7 +82,6 @@ def arbitrary(args: argparse.Namespace) -> None:
         ("15 people, declared", unfitted(heads, some, people), heads.groups[some]),
         ("15 people, not declared", unfitted(heads, some), heads.groups[some]),
     ):
-        # The baseline of pixels has no bearing on a status, and takes a third of the time.
         design = dataclasses.replace(probe.design, pixels=())
         probe = dataclasses.replace(probe, joint=dataclasses.replace(probe.joint, design=design))
         found, specimens = Counter(), np.unique(specimens, return_inverse=True)[1]
@@ -90,6 +92,7 @@ def arbitrary(args: argparse.Namespace) -> None:
             (factor,) = probe.refit(rows).verdict()["factors"]
             found[factor["status"] + ", with a warning" * bool(factor["warnings"])] += 1
         print(f"{name}: {dict(found)}", flush=True)
+    verdicts.SHARES = shares
 
 
 def pose(args: argparse.Namespace) -> None:

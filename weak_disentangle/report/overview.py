@@ -67,7 +67,7 @@ def _column(check: ColumnCheck) -> MatrixCell:
     if check["inseparable"]:
         return MatrixCell(text, "cannot be separated", "missed")
     if check["follows"]:
-        return MatrixCell(text, f"too high: {number(check['expected'], 2)} is due", "missed")
+        return MatrixCell(text, f"judgements explain {number(check['expected'], 2)}", "missed")
     return MatrixCell(text, "ignored" if check["ignored"] else "")
 
 

@@ -85,7 +85,9 @@ class Scores(dict[str, Any]):
         whys = dict.fromkeys(one.score["why"] for one in everything if "why" in one.score)
         verdict = result["verdict"]["factors"] if "verdict" in result else ()
         return (
-            "".join(f"<p>{html.escape(one['headline'])}</p>" for one in verdict)
+            "".join(
+                f"<p>{html.escape(x['headline'])}</p>{html_notes(x['sentences'])}" for x in verdict
+            )
             + html_table(["factor", *kinds], by_factor)
             + html_table(["metric", "value", "chance", "ceiling"], metrics)
             + html_notes(f"Left out where {why}." for why in whys)
