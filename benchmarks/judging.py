@@ -15,25 +15,25 @@ import numpy as np
 import photos_protocol
 from scipy import stats
 
-from weak_disentangle.backbones import Extractor
+from weak_disentangle import backbones
+from weak_disentangle.judgements.judgements import Judgements
 from weak_disentangle.probe import choosing
-from weak_disentangle.probe.basis import Basis, Design
-from weak_disentangle.probe.evidence import Evidence
-from weak_disentangle.probe.fitting import fit
+from weak_disentangle.probe.probe import Probe
 
 CHOSEN = (100, 150, 300)
 RANDOM = (100, 150, 200, 300, 450, 600, 900, 1400)
 REFIT = 10
+NAME = "factor"
 
 
-def chosen(design: Design, judge, rng: np.random.Generator) -> Evidence:
-    images = np.arange(len(design.values))
+def chosen(probe: Probe, judge, rng: np.random.Generator) -> Judgements:
+    images = np.arange(len(probe.table))
     pairs, answers, drawn = [], [], []
     at_random = choosing.random_pairs(images, rng)
     for n in range(CHOSEN[-1]):
         if n and n % REFIT == 0:
-            so_far = Evidence(np.array(pairs), np.array(answers), ordered=True)
-            plan = choosing.informative(design, so_far, images, np.zeros((0, 2), int), rng)
+            probe = probe.refit(Judgements.of(pairs, answers, [NAME]))
+            plan = probe.choose(NAME, images, np.zeros((0, 2), int), rng)
         how = choosing.how_to_ask("rank", n, rng)
         if how == "repeat":
             pairs.append(drawn[rng.integers(len(drawn))])
@@ -42,27 +42,26 @@ def chosen(design: Design, judge, rng: np.random.Generator) -> Evidence:
         if how == "random":
             drawn.append(pairs[-1])
         answers.append(judge(np.array(pairs[-1:]))[0])
-    return Evidence(np.array(pairs), np.array(answers), ordered=True)
+    return Judgements.of(pairs, answers, [NAME])
 
 
-def curves(photos, features, widths, factors, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def curves(photos, features, blocks, factors, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The figure after each of `CHOSEN` chosen judgements, and after each of `RANDOM` random."""
     train, unseen = photos.split(seed)
-    basis = Basis.fit(features[train], widths)
-    design, tests = basis.design(features[train]), basis.design(features[unseen]).values
+    probe = Probe.fit(features[train], blocks, Judgements.of([], [], [NAME]))
     rng, found = np.random.default_rng(seed), []
     for factor in factors:
 
         def judge(pairs: np.ndarray, factor: str = factor) -> np.ndarray:
             return photos.compare(factor, train[pairs], rng)
 
-        def figure(evidence: Evidence, count: int, factor: str = factor) -> float:
-            weights = fit(design, evidence.take(np.arange(len(evidence)) < count)).weights
-            return stats.spearmanr(tests @ weights[:, 0], photos.truth[factor][unseen]).statistic
+        def figure(judgements: Judgements, count: int, factor: str = factor) -> float:
+            codes = probe.refit(judgements.take(slice(count))).transform(features[unseen])
+            return stats.spearmanr(codes[:, 0], photos.truth[factor][unseen]).statistic
 
         pairs = photos_protocol.random_pairs(np.arange(len(train)), RANDOM[-1], rng)
-        steered, blind = chosen(design, judge, rng), Evidence(pairs, judge(pairs), ordered=True)
-        found.append([*(figure(steered, n) for n in CHOSEN), *(figure(blind, n) for n in RANDOM)])
+        asked, drawn = chosen(probe, judge, rng), Judgements.of(pairs, judge(pairs), [NAME])
+        found.append([*(figure(asked, n) for n in CHOSEN), *(figure(drawn, n) for n in RANDOM)])
     return tuple(np.split(np.mean(found, axis=0), [len(CHOSEN)]))
 
 
@@ -80,20 +79,18 @@ def main() -> None:
     parser.add_argument("pointing04", type=Path)
     parser.add_argument("--splits", type=int, default=5)
     args = parser.parse_args()
-    extractor = Extractor.choose()
+    backbone = backbones.choose()
     for name, photos, factors in (
         ("OMI", photos_protocol.omi(args.omi), ("age", "happy", "long-haired")),
         ("Pointing'04", photos_protocol.pointing04(args.pointing04), ("pan", "tilt")),
     ):
-        features = extractor.of_files([str(photos.folder / each) for each in photos.names])
-        splits = [
-            curves(photos, features, extractor.widths, factors, s) for s in range(args.splits)
-        ]
-        steered, blind = map(np.array, zip(*splits, strict=True))
-        means = blind.mean(axis=0)
+        features = backbone.features([str(photos.folder / each) for each in photos.names])
+        splits = [curves(photos, features, backbone.blocks, factors, s) for s in range(args.splits)]
+        as_asked, at_random = map(np.array, zip(*splits, strict=True))
+        means = at_random.mean(axis=0)
         print(f"{name}, random:", *(f"{n}: {x:.3f}" for n, x in zip(RANDOM, means, strict=True)))
-        for n, figures in zip(CHOSEN, steered.T, strict=True):
-            gains = figures - blind[:, RANDOM.index(n)]
+        for n, figures in zip(CHOSEN, as_asked.T, strict=True):
+            gains = figures - at_random[:, RANDOM.index(n)]
             print(
                 f"  {n} chosen: {figures.mean():.3f}, worth {worth(figures.mean(), means)} random. "
                 f"Gain by split: {' '.join(f'{gain:+.3f}' for gain in gains)}",

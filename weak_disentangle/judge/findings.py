@@ -1,217 +1,169 @@
-"""What has been learned so far: for the page's Learned and Review views, and as codes."""
+"""The Learned and Review views, and the codes: all from the probe that `train` would fit."""
 
-import itertools
+import os
 import threading
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
-from weak_disentangle import files
-from weak_disentangle.errors import UserError
-from weak_disentangle.io.text import natural_order
-from weak_disentangle.judge.factors import Factor
-from weak_disentangle.judge.gallery import Shown
-from weak_disentangle.judge.learning import Known, Preparation
+from weak_disentangle import backbones, files
+from weak_disentangle.backbones import thumbnail
+from weak_disentangle.datasets.load import load_dataset
+from weak_disentangle.errors import UserError, collected_notices
+from weak_disentangle.io import shell
 from weak_disentangle.judge.session import Session
-from weak_disentangle.judge.store import StoredRow
-from weak_disentangle.probe import choosing, verdict, wording
-from weak_disentangle.probe.evidence import Evidence
-from weak_disentangle.probe.fitting import Fit, fit
-from weak_disentangle.probe.record import FactorVerdict
+from weak_disentangle.judge.showing import Json, Screen
+from weak_disentangle.probe.gathering import fit_dataset
+from weak_disentangle.probe.probe import Probe
+from weak_disentangle.probe.record import DOUBTFUL, USEFUL, closing
 
-SETTLED = 0.05  # The share of predictions that the last quarter of the answers may still change.
-ENOUGH = 100  # Answers before which the advice is never to stop.
 _IN_ORDER = 120  # Images shown along a ranked factor.
 _GROUPS, _IN_GROUP = 6, 12  # Of images shown for a shared factor.
-_DOUBTS = 24
 
 
 class Fitted(NamedTuple):
-    """A factor's fit, and all that it rests on."""
-
-    known: Known
-    rows: dict[int, StoredRow]
-    fit: Fit
-
-
-class StopAdvice(TypedDict):
-    stop: bool
-    why: str
+    probe: Probe
+    backbone: backbones.Backbone  # Which gives the features that it reads.
+    images: np.ndarray  # (n,) the gallery's number of each of the probe's images, or -1.
+    ids: dict[int, str]  # Of the answers that it has learned from, by line.
 
 
-class Lesson(TypedDict):
-    verdict: FactorVerdict
-    understated: bool  # Random pairs are too few as yet, so the accuracy is on chosen ones too.
-    advice: StopAdvice
-    strips: list[list[Shown]]  # One from least to most, or several of images that are alike.
+def train_fields(session: Session) -> dict[str, str]:
+    """The config fields with which `train` fits what the page shows."""
+    options, study = session.learning.options, session.study
+    fields = {"data": os.fspath(session.store.given)} | options.fields
+    if (
+        not options.features
+    ):  # Its default would depend on the questions, which the page can change.
+        fields["backbone"] = options.backbone_name
+    fields.pop("questions", None)
+    if study.questions_path.exists():
+        fields["questions"] = os.fspath(session.store.given.with_name(study.questions_path.name))
+    return fields
 
 
-class FactorProgress(TypedDict):
-    name: str
-    kind: str
-    count: int
-    lesson: Lesson | None  # None until there are answers and features.
-
-
-class Learned(TypedDict):
-    factors: list[FactorProgress]
-    features: Preparation
-
-
-class Doubt(TypedDict):
-    row: int
-    factor: str
-    kind: str
-    left: Shown
-    right: Shown
-    relation: str
-    judge: str
-    probability: float
-
-
-class Review(TypedDict):
-    doubts: list[Doubt]
-    left_out: list[Shown]
-    unusable: list[str]
-    features: Preparation
+def train_command(session: Session) -> str:
+    flags = (f"--config.{name}={value}" for name, value in train_fields(session).items())
+    return shell.command("train", "--config=photos", *flags)
 
 
 class Findings:
-    """Works while answers come in, and remembers what it found until the rows change."""
+    """Works while answers come in, and remembers what it found until the file changes."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self._gallery = session, session.gallery
-        self._models: dict[Factor, Fitted] = {}
-        self._lessons: dict[Factor, tuple[Fitted, Lesson]] = {}
+        self._session, self._screen = session, Screen(session)
+        self._store, self._gallery, self._learning = (
+            session.store,
+            session.gallery,
+            session.learning,
+        )
+        self._latest: tuple[object, Fitted] | None = None  # After all that it depends on.
         self._working = threading.Lock()  # One fit at a time leaves a core for judging.
 
-    def learned(self) -> Learned:
+    def learned(self) -> Json:
+        features = self._learning.preparation.copy()
         with self._working:
-            factors: list[FactorProgress] = [
-                {
-                    "name": factor.name,
-                    "kind": factor.kind,
-                    "count": self._session.store.answers[factor.key],
-                    "lesson": self._lesson(factor, model) if model else None,
-                }
-                for factor, model in self._fitted().items()
-            ]
-        return {"factors": factors, "features": self._session.learning.preparation}
-
-    def review(self) -> Review:
-        shown, doubts = self._gallery.shown, list[Doubt]()
-        with self._working:
-            models = {factor: model for factor, model in self._fitted().items() if model}
-        for factor, model in models.items():
-            for (serial, row), doubt in zip(model.rows.items(), model.fit.doubt, strict=True):
-                if doubt >= verdict.DOUBTFUL and not row.before_review and len(row.factors) == 1:
-                    tie = factor.kind == "rank" and row.relation == "same"
-                    doubts.append(
-                        {
-                            "row": serial,
-                            "factor": factor.name,
-                            "kind": factor.kind,
-                            "left": shown(row.a),
-                            "right": shown(row.b),
-                            "relation": "equal" if tie else row.relation,
-                            "judge": row.judge,
-                            "probability": float(doubt),
-                        }
-                    )
-        with self._session.lock:
-            left_out = list(map(shown, +self._session.store.left_out))
+            fitted = self._fitted()
+            verdict = fitted.probe.verdict() if fitted else None
+            strips = self._strips(fitted) if fitted else {}
+        command = train_command(self._session)
         return {
-            "doubts": sorted(doubts, key=lambda doubt: -doubt["probability"])[:_DOUBTS],
-            "left_out": left_out,
-            "unusable": list(self._gallery.unusable.values()),
-            "features": self._session.learning.preparation,
+            "verdict": verdict,
+            "closing": closing(verdict) if verdict else [],
+            "strips": strips,
+            "features": features,
+            "command": command,
         }
 
+    def review(self) -> Json:
+        """Every doubtful answer, of the factors that are learned well enough to doubt one."""
+        features, factors = self._learning.preparation.copy(), []
+        with self._working:
+            fitted = self._fitted()
+            verdicts = fitted.probe.verdict()["factors"] if fitted else []
+        for one in verdicts:
+            assert fitted
+            usable = one["status"] in USEFUL
+            lines, doubts = fitted.probe.doubts(one["name"])
+            worst = lines[np.argsort(-doubts)][: np.sum(doubts >= DOUBTFUL) if usable else 0]
+            with self._session.reading():
+                rows = (self._store.find(fitted.ids.get(line, "")) for line in worst.tolist())
+                answers = [self._screen.answer(row, None) for row in rows if row is not None]
+            factors.append(
+                {"name": one["name"], "status": one["status"], "usable": usable, "doubts": answers}
+            )
+        return {"factors": factors, "features": features}
+
     def codes(self) -> bytes:
-        """A CSV as `encode` writes it: a row per image, and codes with mean 0 and deviation 1."""
-        preparation = self._session.learning.preparation
+        """The CSV that `encode` would write of the folder."""
+        preparation = self._learning.preparation
         if preparation["done"] < preparation["total"]:
             raise UserError(preparation["fault"] or "The images are still being read. Try later.")
         with self._working:
-            models = {factor.name: model for factor, model in self._fitted().items() if model}
-        if not models:
-            raise UserError("There are no codes yet. Judge some pairs first.")
-        header, columns = ["image"], []
-        for name in sorted(models, key=natural_order):
-            known, _, fitted = models[name]
-            codes = known.design.values @ fitted.weights
-            columns.append((codes - codes.mean(axis=0)) / (codes[:, 0].std() or 1))
-            count = codes.shape[1]
-            header += [name] if count == 1 else [f"{name}_{i}" for i in range(count)]
-        table, order = np.hstack(columns), np.argsort(known.images)
-        return files.to_csv(
-            header, ([self._gallery.name(known.images[i]), *table[i]] for i in order)
+            if not (fitted := self._fitted()):
+                raise UserError("There are no codes yet. Judge some pairs first.")
+        images = [n for n in range(len(self._gallery)) if n not in self._gallery.unusable]
+        paths, names = (
+            [self._gallery.paths[n] for n in images],
+            list(map(self._gallery.name, images)),
+        )
+        codes = fitted.probe.transform(fitted.backbone.features(paths, names, progress=False))
+        named = zip(names, codes, strict=True)
+        return files.to_csv(["image", *fitted.probe.code_names], ([a, *b] for a, b in named))
+
+    def _fitted(self) -> Fitted | None:
+        """Until all images are read and some are judged, the probe that chooses the pairs."""
+        while True:
+            with self._session.writing():  # A file that is half saved gives no verdict.
+                now, changes = self._session.standing(), self._store.changes
+                ids = self._store.notes["answer_id"]
+                preparation = self._learning.preparation.copy()
+                depends_on = self._store.file.stamp, now.prompts, preparation["done"]
+            if self._latest and self._latest[0] == depends_on:
+                return self._latest[1]
+            if preparation["done"] == preparation["total"] and len(now.judgements.usable()):
+                found = self._as_train_would()
+            elif (stage := self._learning.fitted(now)) and stage.probe.factor_names:
+                found = stage.probe, self._learning.backbone, stage.images
+            else:
+                return None
+            by_line = dict(zip(now.judgements.lines.tolist(), ids, strict=True))
+            if changes == self._store.changes:  # Or else the lines may have moved meanwhile.
+                self._latest = depends_on, Fitted(*found, by_line)
+                return self._latest[1]
+
+    def _as_train_would(self) -> tuple[Probe, backbones.Backbone, np.ndarray]:
+        fields = train_fields(self._session)
+        _, backbone, features = (fields.pop(x, None) for x in ("data", "backbone", "features"))
+        encoding = fields.get("encoding")
+        with collected_notices():  # The same ones after every answer. `train` gives them once.
+            dataset = load_dataset(
+                self._store.path, thumbnail.SIZE, fit="pad", held_out=0, skip_missing=True, **fields
+            )
+            dataset = backbones.attach(dataset, backbone, features, encoding=encoding)
+            probe = fit_dataset(dataset)
+        how = dataset.preprocessing | {"shape": list(dataset.images.shape)}
+        return (
+            probe,
+            backbones.choose(backbone, features, how, encoding=encoding),
+            self._gallery.numbers(dataset.paths),
         )
 
-    def _fitted(self) -> dict[Factor, Fitted | None]:
-        session, known = self._session, self._session.learning.known
-        with session.lock:
-            session.store.refresh()
-            answers = {
-                each: session.store.about(key) for key, each in session.factors.known.items()
-            }
-        found: dict[Factor, Fitted | None] = dict.fromkeys(answers)
-        for factor, about in answers.items():
-            if known and (rows := {s: row for s, row in about.items() if known.covers(row)}):
-                model = self._models.get(factor)
-                if not model or model.known is not known or model.rows != rows:
-                    evidence = known.evidence(factor, rows.values())
-                    model = self._models[factor] = Fitted(known, rows, fit(known.design, evidence))
-                found[factor] = model
+    def _strips(self, fitted: Fitted) -> dict[str, list[list[Json]]]:
+        """By factor: its images from least to most, or several groups of images that are alike."""
+        probe, found = fitted.probe, {}
+        kept = ~np.isin(fitted.images, [-1, *self._store.absent()]) & (
+            fitted.images < len(self._gallery)
+        )
+        for k, one in enumerate(probe.verdict()["factors"] if kept.any() else ()):
+            images, codes = fitted.images[kept], probe.codes[kept][:, np.equal(probe.owners, k)]
+            if one["kind"] == "ordered":
+                places = np.linspace(0, len(images) - 1, min(_IN_ORDER, len(images))).round()
+                strips = [np.argsort(codes[:, 0])[places.astype(int)]]
+            else:
+                strips = _groups(codes)
+            found[one["name"]] = [list(map(self._screen.image, images[strip])) for strip in strips]
         return found
-
-    def _lesson(self, factor: Factor, model: Fitted) -> Lesson:
-        if factor not in self._lessons or self._lessons[factor][0] is not model:
-            # Only answers that the model disputes are reviewed, so changed ones would flatter it.
-            evidence = model.known.evidence(factor, model.rows.values(), as_first=True)
-            found = verdict.assess(factor.name, model.known.design, evidence, model.fit)
-            advice = advise(found, unsettled(model.fit, evidence))
-            understated = wording.STEERED in found["sentences"]
-            lesson = Lesson(verdict=found, understated=understated, advice=advice, strips=[])
-            self._lessons[factor] = model, lesson
-        return self._lessons[factor][1] | {"strips": self._strips(factor, model)}
-
-    def _strips(self, factor: Factor, model: Fitted) -> list[list[Shown]]:
-        with self._session.lock:
-            kept = ~np.isin(model.known.images, self._session.store.absent())
-        images, codes = (
-            model.known.images[kept],
-            (model.known.design.values @ model.fit.weights)[kept],
-        )
-        if factor.kind == "rank":
-            places = np.linspace(0, len(images) - 1, min(_IN_ORDER, len(images))).round()
-            strips = [np.argsort(codes[:, 0])[places.astype(int)]]
-        else:
-            strips = _groups(codes)
-        return [list(map(self._gallery.shown, images[strip])) for strip in strips]
-
-
-def unsettled(latest: Fit, evidence: Evidence) -> float:
-    """The share of random pairs whose predicted answer the last quarter of the rows has changed."""
-    earlier = fit(latest.design, evidence.take(np.arange(len(evidence)) < 0.75 * len(evidence)))
-    draws = choosing.random_pairs(np.arange(len(latest.design.values)), np.random.default_rng(0))
-    pairs = np.array(list(itertools.islice(draws, 2000)))
-    return float(np.mean((earlier.probability(pairs) > 0.5) != (latest.probability(pairs) > 0.5)))
-
-
-def advise(found: FactorVerdict, changed: float) -> StopAdvice:
-    """The accuracy rests on few pairs, so it is slow to show a plateau. The predictions show it."""
-    count = found["judgements"]
-    if count < ENOUGH or found["status"] == "untested":
-        return {"stop": False, "why": "It is too early to tell. Most factors need a few hundred."}
-    if found["status"] == "not learned":
-        if found["more"] == "unlikely":
-            return {"stop": True, "why": "The model does not see this factor in these images."}
-        return {"stop": False, "why": "The model has not found this factor yet."}
-    why = f"The last {count // 4:,} answers changed the model's mind on {changed:.0%} of pairs"
-    if changed < SETTLED:
-        return {"stop": True, "why": f"{why}, so more would add little."}
-    return {"stop": False, "why": f"{why}. Below {SETTLED:.0%}, more would add little."}
 
 
 def _groups(codes: np.ndarray) -> list[np.ndarray]:
