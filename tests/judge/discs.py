@@ -25,9 +25,14 @@ def numbered(folder, count):
     return write(folder, [f"{i}.png" for i in range(count)])
 
 
+def numbers(question):
+    """Of the two images of a question on the owner's link."""
+    return int(question["left"]["id"]), int(question["right"]["id"])
+
+
 def truth(question):
     """The right answer about two `numbered` images."""
-    left, right = question["left"]["number"], question["right"]["number"]
+    left, right = numbers(question)
     if question["kind"] == "share":
         return "same" if left % 3 == right % 3 else "different"
     return "left" if left > right else "right"

@@ -1,7 +1,10 @@
 """The page in headless Chromium."""
 
+import collections
+import contextlib
 import errno
 import os
+import re
 import subprocess
 import sys
 
@@ -14,27 +17,60 @@ expect.set_options(timeout=60_000)
 MARKUP = "<img src=x onerror=alert(1)> & \"'"
 
 
+PHONE = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
+
+
 @pytest.fixture
 def visit(browser):
     """Opens a tab. No test may cause an error, a dialog or a request to another place."""
-    pages, faults = [], []
+    contexts, faults = [], []
 
-    def visit(address, **device):
-        page = browser.new_page(**device)
-        pages.append(page)
+    def watch(page, address):
         page.on("pageerror", lambda fault: faults.append(str(fault)))
         page.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         own = address.partition("?")[0], "data:", "blob:"
         page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+
+    def visit(address, **device):
+        contexts.append(context := browser.new_context(**device))
+        context.on("page", lambda page: watch(page, address))
+        page = context.new_page()
         page.goto(address)
         page.wait_for_selector("[data-question]")
         return page
 
     yield visit
-    for page in pages:
-        page.close()
+    for context in contexts:
+        context.close()
     assert not faults
+
+
+def lose_reply(page, path):
+    """The next call to `path` reaches the server, and its reply does not come back."""
+    page.route(f"**/api/{path}", lambda route: (route.fetch(), route.abort()), times=1)
+
+
+def tab_to(page, name):
+    """Presses Tab until the control called `name` has the focus, which must be visible."""
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        label, outline = page.evaluate(
+            """() => {
+              const at = document.activeElement;
+              const label = at.ariaLabel ?? (at.labels?.[0] ?? at).textContent;
+              return [label, getComputedStyle(at).outlineStyle];
+            }"""
+        )
+        if label.strip().startswith(name) and len(label) < 200:
+            assert outline == "solid"
+            return
+    pytest.fail(f"Tab never reaches {name}.")
+
+
+def enter(page, name):
+    tab_to(page, name)
+    page.keyboard.press("Enter")
 
 
 def shown(page):
@@ -82,35 +118,147 @@ def test_keys_answer_and_undo_and_a_reload_changes_nothing(serve, visit, out):
     assert saved(out) == expected[:2]
 
 
-def test_a_key_held_down_answers_once_and_keys_in_the_menu_do_not(serve, visit, out):
-    page = visit(serve(rank="size,age").address)
+def test_a_key_or_click_counts_once_on_any_keyboard(serve, visit, out):
+    page = visit(serve(share="colour").address)
     then(page, page.keyboard.down, "ArrowLeft")
     page.keyboard.down("ArrowLeft")
     press(page, "ArrowRight")
-    page.get_by_role("combobox").focus()
-    press(page, "ArrowDown")
-    press(page, "ArrowDown")
-    expect(page.get_by_role("heading", level=1)).to_contain_text("age")
-    assert [row[2] for row in saved(out)] == ["greater", "less"]
+    press(page, "ArrowRight")
+    then(page, page.get_by_role("button", name="Undo").dblclick)
+    page.get_by_role("button", name="Asking").click()
+    then(page, page.get_by_role("button", name="colour").click)
+    press(page, "ArrowUp")  # An answer, and no step through the menu.
+    for letter, place in (("ы", "KeyS"), ("δ", "KeyD"), ("в", "KeyD"), ("г", "KeyU")):
+        then(page, page.dispatch_event, "body", "keydown", {"key": letter, "code": place})
+    assert [row[2] for row in saved(out)] == ["greater", "less", "skip", "same", "different"]
 
 
-def test_after_a_kill_the_page_says_so_and_the_command_goes_on(visit, folder, out):
+def test_three_judges_finish_through_a_reload_a_dropped_reply_and_a_kill(visit, tmp_path, out):
+    folder = discs.numbered(tmp_path / "many", 30)
     command = [sys.executable, "-m", "weak_disentangle", "judge", str(folder), "--rank=size"]
-    command += [f"--out={out}", "--backbone=pixels", "--no_browser", "--port=0", "--judge=judge_1"]
-    expected = []
-    for _ in range(2):
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    command += [f"--out={out}", "--backbone=pixels", "--no_browser"]
+    command += ["--judges=a,b,c", "--quota=8", "--overlap=0.25"]
+    keys, given = {"a": "ArrowLeft", "b": "ArrowRight", "c": "ArrowDown"}, {x: [] for x in "abc"}
+
+    def question(name):
+        return pages[name].locator("#judge-view").get_attribute("data-question")
+
+    def all_at_once(key=None):
+        before = {name: question(name) for name in pages}
+        for name, page in pages.items():
+            if name == "c":  # On the phone.
+                page.get_by_role("button", name="Undo" if key else "About equal").tap()
+            else:
+                page.keyboard.press(key or keys[name])
+        for name, page in pages.items():
+            expect(page.locator("#judge-view")).not_to_have_attribute("data-question", before[name])
+            given[name] = given[name][:-1] if key else [*given[name], before[name]]
+
+    @contextlib.contextmanager
+    def running(*more):
+        with subprocess.Popen([*command, *more], stdout=subprocess.PIPE, text=True) as server:
             try:
-                page = visit(server.stdout.readline().strip())
-                expect(page.locator("#tally")).to_contain_text(f"{len(expected)} answers on size")
-                expected += [[*press(page, "ArrowLeft"), "greater"] for _ in range(3)]
+                yield [server.stdout.readline().split()[0] for _ in range(4)]
             finally:
                 server.kill()
-        before = shown(page)
-        page.keyboard.press("ArrowRight")
-        expect(page.get_by_role("alert")).to_contain_text("not saved. The server is not answering")
-        assert (shown(page), saved(out)) == (before, expected)
-    assert len({frozenset(row[:2]) for row in expected}) == 6
+
+    with running("--port=0") as (address, *links):
+        devices = zip("abc", links, ({}, {}, PHONE), strict=True)
+        pages = {name: visit(link, **device) for name, link, device in devices}
+        owner = visit(address)
+        all_at_once()
+        all_at_once()
+        on_show = question("a")
+        pages["a"].reload()
+        expect(pages["a"].locator("#judge-view")).to_have_attribute("data-question", on_show)
+        lose_reply(pages["b"], "answer")
+        all_at_once()
+        lose_reply(pages["c"], "undo")
+        all_at_once("u")
+        all_at_once()
+    for page in (owner, pages["a"]):
+        page.keyboard.press("ArrowLeft")
+        expect(page.get_by_role("alert")).to_contain_text("not confirmed yet. The server is not")
+    with running() as (_, *again):
+        assert again == links
+        expect(pages["a"].get_by_role("alert")).to_contain_text("was not saved")
+        expect(owner.get_by_role("alert")).to_contain_text("Open the one that the server printed")
+        all_at_once("u")
+        for _ in range(6):
+            all_at_once()
+        for page in pages.values():
+            expect(page.get_by_role("heading", level=1)).to_contain_text("You have finished")
+            expect(page.locator("#tally")).to_contain_text("8 of 8")
+    rows = discs.rows(out)
+    for name, relation in zip("abc", ("greater", "less", "equal"), strict=True):
+        own = [row for row in rows if row["judge"] == name]
+        assert [row["answer_id"] for row in own] == given[name]
+        side = "top" if name == "c" else "left"
+        assert {(row["relation"], row["a_side"]) for row in own} == {(relation, side)}
+    assert len(rows) == 24
+    assert all(0 < float(row["seconds"]) < 600 for row in rows)
+    common = collections.Counter(frozenset((r["a"], r["b"])) for r in rows if r["overlap"])
+    assert list(common.values()) == [3, 3]
+
+
+def test_a_tab_is_the_judge_that_its_address_names(serve, visit, out):
+    with serve() as server:
+        page = visit(server.address)
+        press(page, "ArrowLeft")
+        page.goto(f"{server.address}?judge=b")
+        expect(page.locator("#who")).to_have_text("Judge: b")
+        press(page, "ArrowLeft")
+        press(page, "u")
+        page.keyboard.press("u")
+        expect(page.locator("#said")).to_contain_text("nothing to undo")
+        with page.expect_popup() as opened:  # Which copies the tab's storage, as Duplicate does.
+            page.evaluate("open(location.href)")
+        twin = opened.value
+        twin.get_by_role("button", name="Judge: b").click()
+        twin.get_by_role("combobox", name="Name").fill("c")
+        press(twin, "Enter")
+        for each in (page, twin, page, twin):
+            press(each, "ArrowRight")
+    assert [row["judge"] for row in discs.rows(out)] == ["judge_1", "b", "c", "b", "c"]
+    page = visit(f"{serve().address}?judge={'x' * 101}")
+    expect(page.get_by_role("dialog")).to_contain_text("at most 100 characters")
+    expect(page.get_by_role("combobox", name="Name")).to_have_value("c")
+    press(page, "Enter")
+    press(page, "u")
+    assert [row["judge"] for row in discs.rows(out)] == ["judge_1", "b", "c", "b"]
+
+
+def test_a_study_is_set_up_and_mended_by_keyboard_alone(serve, visit, out):
+    server = serve(rank=())
+    page = visit(server.address)
+    enter(page, "Add factor")
+    expect(page.get_by_role("dialog")).to_contain_text("the words only label the page")
+    page.keyboard.type("size")
+    for field, text in (("Low end", "a dot"), ("High end", "a ball")):
+        tab_to(page, field)
+        page.keyboard.type(text)
+    enter(page, "Question, instructions")
+    tab_to(page, "Instructions")
+    page.keyboard.type("Ignore the colour.")
+    enter(page, "Save")
+    expect(page.locator("#briefing")).to_contain_text("Ignore the colour.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Which is more like “a ball”?")
+    press(page, "ArrowLeft")
+    enter(page, "History")
+    expect(page.locator("#answers li")).to_have_count(1)
+    enter(page, "Right")
+    expect(page.locator("#answers")).to_contain_text("Changed to: Right")
+    enter(page, "Study")
+    expect(page.locator("#wordings")).to_contain_text("a dot")
+    enter(page, "Add judge")
+    for key in ("a", "Tab", "1", "Enter"):  # A name, and a quota for the factor.
+        page.keyboard.press(key)
+    expect(page.locator("#judges")).to_contain_text("size: 0 of 1")
+    expect(page.get_by_label("Link for a")).to_have_value(server.links["a"])
+    enter(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    assert saved(out)[0][2] == "less"
 
 
 def test_on_a_full_disk_the_pair_stays_until_it_is_saved(serve, visit, out, monkeypatch):
@@ -124,20 +272,10 @@ def test_on_a_full_disk_the_pair_stays_until_it_is_saved(serve, visit, out, monk
         patch.setattr(os, "fsync", full)
         page.keyboard.press("ArrowRight")
         expect(page.get_by_role("alert")).to_contain_text("No space left on device")
+        expected += [[*shown(page), "less"]]
+        assert saved(out) == expected[:1]
+    expect(page.get_by_role("alert")).to_be_hidden()  # The page tries again by itself.
     assert saved(out) == expected
-    expected += [[*then(page, page.get_by_role("button", name="Try again").click), "less"]]
-    expect(page.get_by_role("alert")).to_be_hidden()
-    assert saved(out) == expected
-
-
-def test_two_tabs_get_other_pairs_and_undo_their_own(serve, visit, out):
-    address = serve().address
-    one, two, guest = visit(address), visit(address), visit(f"{address}?judge=judge_2")
-    pairs = [press(page, "ArrowLeft") for page in (one, two, one, two, guest)]
-    assert len(set(map(frozenset, pairs[:4]))) == 4
-    press(one, "u")
-    assert [row[:2] for row in saved(out)] == [pairs[i] for i in (0, 1, 3, 4)]
-    assert [row["judge"] for row in discs.rows(out)] == ["judge_1", "judge_1", "judge_1", "judge_2"]
 
 
 def test_names_that_hold_markup_stay_text(serve, visit, tmp_path, out):
@@ -159,6 +297,9 @@ def test_names_that_hold_markup_stay_text(serve, visit, tmp_path, out):
     page.get_by_role("button", name="Put back").click()
     page.get_by_role("link", name="Learned").click()
     expect(page.get_by_role("heading", level=2)).to_contain_text(f"={MARKUP}")
+    page.get_by_role("button", name="Download").click()
+    expect(page.get_by_role("dialog")).to_contain_text("should not be relied on")
+    page.keyboard.press("Escape")
     page.locator(".strip .thumb").first.click()
     expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
     assert page.locator("[onerror]").count() == 0
@@ -168,17 +309,21 @@ def test_names_that_hold_markup_stay_text(serve, visit, tmp_path, out):
 
 
 def test_a_phone_answers_by_touch_and_zooms(serve, visit, out):
-    phone = {"viewport": {"width": 360, "height": 640}, "has_touch": True, "is_mobile": True}
-    page = visit(serve().address, **phone)
+    page = visit(serve(rank="size,wiltedness", judge="A rather long name").address, **PHONE)
     for control in page.locator("button:visible, .frame, nav a").all():
         expect(control).to_be_in_viewport(ratio=0.99)
+        assert control.evaluate("it => it.scrollWidth <= it.clientWidth + 1")
     assert page.locator(".frame").first.bounding_box()["height"] > 150
     expected = [[*then(page, page.locator(".frame").last.tap), "less"]]
     expected += [[*then(page, page.get_by_role("button", name="About equal").tap), "equal"]]
     assert saved(out) == expected
+    frame = page.locator(".frame").first.bounding_box()
     page.get_by_role("button", name="Zoom").tap()
+    zoomed = page.locator(".pane img").first
+    expect(zoomed).to_have_attribute("width", re.compile("."))
+    assert (width := zoomed.evaluate("it => it.width")) >= min(frame["width"], frame["height"])
     page.get_by_role("button", name="Larger").tap()
-    expect(page.locator(".pane img").first).to_have_js_property("width", 2 * 48)
+    assert zoomed.evaluate("it => it.width") == pytest.approx(2 * width, abs=1)
 
 
 def test_a_mistake_is_changed_in_the_review_and_one_click_gives_the_codes(serve, visit, out):

@@ -4,7 +4,10 @@ import collections
 import csv
 import io
 import itertools
+import json
 import re
+import shlex
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +19,10 @@ from PIL import Image
 from scipy import stats
 
 from tests.judge import discs
-from weak_disentangle import UserError, files
-from weak_disentangle.backbones import Extractor
+from weak_disentangle import UserError, backbones, files
+from weak_disentangle.cli.main import main
 from weak_disentangle.errors import Notice
-from weak_disentangle.judge import findings, learning, session
+from weak_disentangle.judge import asking, learning
 from weak_disentangle.probe import choosing
 
 
@@ -45,27 +48,24 @@ def test_every_pair_is_asked_once_on_random_sides_but_for_a_few_repeats(serve, t
 def test_a_restart_goes_on_where_it_was_with_the_files_own_factors(serve, tab, out):
     with serve(share="colour") as page:
         judge = tab(page)
-        asked = [judge.answer("skip" if i == 3 else None) for i in range(session.TURN + 2)]
-    assert [each["factor"] for each in asked] == ["size"] * session.TURN + ["colour"] * 2
+        asked = [judge.answer("skip" if i == 3 else None) for i in range(asking.TURN + 2)]
+    assert [each["factor"] for each in asked] == ["size"] * asking.TURN + ["colour"] * 2
     judge = tab(serve(rank=()))
     assert judge.question["factor"] == "colour"
-    assert {each["name"]: each["count"] for each in judge.state["factors"]} == {
-        "size": 24,
-        "colour": 2,
-    }
+    assert judge.state["owner"]["counts"] == {"size": 24, "colour": 2}
     judge.undo()
     assert [judge.question[side] for side in ("left", "right")] == [
         asked[-1]["left"],
         asked[-1]["right"],
     ]
-    assert len(discs.rows(out)) == session.TURN + 1
+    assert len(discs.rows(out)) == asking.TURN + 1
 
 
 def test_an_answer_sent_twice_is_saved_once_and_a_late_other_one_is_refused(serve, tab, out):
     judge = tab(serve())
     question = judge.answer("left")["id"]
-    assert judge.post("answer", question=question, answer="left").ok
-    assert "answered already" in judge.post("answer", question=question, answer="right").text
+    assert judge.post("answer", id=question, answer="left").ok
+    assert "answered that pair already" in judge.post("answer", id=question, answer="right").text
     assert [row["relation"] for row in discs.rows(out)] == ["greater"]
 
 
@@ -89,8 +89,8 @@ def test_an_image_that_is_left_out_is_not_asked_about_until_it_is_put_back(serve
     image = judge.answer("exclude_right")["right"]
     while judge.question:
         assert image not in judge.answer("skip").values()
-    assert judge.get("api/review").json()["left_out"] == [image]
-    judge.call("restore", image=image["number"])
+    assert judge.read("absent")["left_out"] == [image]
+    judge.call("restore", image=int(image["id"]))
     assert image in judge.call("questions")["questions"][0].values()
     assert "exclude" not in out.read_text()
 
@@ -102,16 +102,21 @@ def test_judging_starts_before_the_features_and_goes_on_if_they_fail(serve, tab,
         release.wait()
         raise UserError("Cannot download the backbone.")
 
-    monkeypatch.setattr(Extractor, "choose", download)
+    choose = backbones.choose
+    monkeypatch.setattr(backbones, "choose", download)
     judge = tab(serve(backbone=None))
     judge.answer()
-    assert judge.state["features"]["done"] == 0
+    assert judge.state["owner"]["features"]["done"] == 0
     assert "still being read" in judge.get("codes.csv").text
     with pytest.warns(Notice, match="pairs are random"):
         release.set()
         judge.wait_for_features()
     judge.answer()
-    assert "Cannot download" in judge.state["features"]["fault"]
+    assert "Cannot download" in judge.state["owner"]["features"]["fault"]
+    monkeypatch.setattr(backbones, "choose", lambda _, *rest: choose("pixels", *rest))
+    judge.call("read")
+    judge.wait_for_features()
+    assert judge.refresh()["owner"]["features"] == {"done": 12, "total": 12, "fault": None}
 
 
 def test_the_model_chooses_most_pairs_and_a_few_are_repeated(serve, tab, tmp_path, out):
@@ -125,12 +130,11 @@ def test_the_model_chooses_most_pairs_and_a_few_are_repeated(serve, tab, tmp_pat
 
     discs.wait_for(seen_all)
     *earlier, repeat = discs.rows(out)[: [r["asked"] for r in discs.rows(out)].index("repeat") + 1]
-    assert pair_of(repeat) in map(pair_of, earlier[: -session.FORGOTTEN])
+    assert pair_of(repeat) in map(pair_of, earlier[: -asking.FORGOTTEN])
 
 
 def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, monkeypatch):
-    monkeypatch.setattr(learning, "FIRST_STAGE", 7)  # So that these images take several stages,
-    monkeypatch.setattr(learning, "SAMPLE", 85)  # and the last ones meet a basis that is final.
+    monkeypatch.setattr(learning, "FIRST_STAGE", 7)  # So that these images take several stages.
     rows = [(99, 5, "less", "size", "random")]
     rows += [(i, i + 1, "greater", "size", "chosen") for i in range(1, 120, 4)]  # Close, and wrong.
     pairs = choosing.random_pairs(np.flatnonzero(np.arange(120) % 4), np.random.default_rng(0))
@@ -138,45 +142,95 @@ def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, 
         rows.append((a, b, "greater" if a > b else "less", "size", "random"))
     for a, b in itertools.islice(pairs, 200):  # A third of these are "same".
         rows.append((a, b, "different" if (a - b) % 3 else "same", "colour", "random"))
+    for i, (a, b) in enumerate(itertools.islice(pairs, 60)):
+        rows.append((a, b, ("greater", "less")[i % 2], "luck", "random"))
     named = ((f"many/{a}.png", f"many/{b}.png", *rest) for a, b, *rest in rows)
     files.write_csv(out, ("a", "b", "relation", "factor", "asked"), named)
     judge = tab(serve(images=discs.numbered(tmp_path / "many", 120)))
     judge.wait_for_features()
 
-    size, colour = (each["lesson"] for each in judge.get("api/learned").json()["factors"])
-    assert size["verdict"]["accuracy"]["value"] > 0.9  # The chosen pairs do not count.
-    assert colour["verdict"]["accuracy"]["value"] > 0.9
-    order = [image["number"] for image in size["strips"][0]]
-    assert stats.spearmanr(order, range(120)).statistic > 0.95
-    assert all(len({image["number"] % 3 for image in strip}) == 1 for strip in colour["strips"])
+    learned = judge.read("learned")
+    colour, _, size = learned["verdict"]["factors"]
+    assert size["accuracy"]["value"] > 0.9  # The chosen pairs do not count.
+    assert colour["accuracy"]["value"] > 0.9
+    strips = {
+        k: [[int(x["id"]) for x in strip] for strip in v] for k, v in learned["strips"].items()
+    }
+    assert stats.spearmanr(strips["size"][0], range(120)).statistic > 0.95
+    assert all(len({image % 3 for image in strip}) == 1 for strip in strips["colour"])
 
-    doubt = next(d for d in judge.get("api/review").json()["doubts"] if d["factor"] == "size")
-    assert (doubt["left"]["number"], doubt["right"]["number"], doubt["relation"]) == rows[0][:3]
-    judge.call("review", row=doubt["row"], relation="greater")
+    _, luck, size = judge.read("review")["factors"]
+    assert (luck["usable"], luck["doubts"]) == (False, [])
+    doubt = size["doubts"][0]
+    assert (*discs.numbers(doubt), doubt["relation"]) == rows[0][:3]
+    judge.call("change", id=doubt["id"], relation="greater")
     reviewed = [(r["relation"], r["before_review"]) for r in discs.rows(out) if r["before_review"]]
     assert reviewed == [("greater", "less")]
-    assert doubt["row"] not in [d["row"] for d in judge.get("api/review").json()["doubts"]]
-    again = judge.get("api/learned").json()["factors"][0]["lesson"]
-    assert again["verdict"]["accuracy"] == size["verdict"]["accuracy"]  # A review cannot flatter.
+    assert doubt["id"] not in [each["id"] for each in judge.read("review")["factors"][2]["doubts"]]
 
     codes = list(csv.DictReader(io.StringIO(judge.get("codes.csv").text)))
     assert [row["image"] for row in codes] == [f"{i}.png" for i in range(120)]
     assert stats.spearmanr([float(row["size"]) for row in codes], range(120)).statistic > 0.95
 
 
-@pytest.mark.parametrize(
-    ("count", "status", "more", "changed", "stop"),
-    [
-        (60, "learned", "unlikely", 0.0, False),
-        (300, "learned", "unknown", 0.02, True),
-        (300, "learned", "unknown", 0.08, False),
-        (300, "not learned", "unknown", 0.02, False),
-        (600, "not learned", "unlikely", 0.2, True),
-    ],
-)
-def test_the_advice_is_to_stop_only_once_answers_change_little(count, status, more, changed, stop):
-    found = {"judgements": count, "status": status, "more": more}
-    assert findings.advise(found, changed)["stop"] == stop
+@pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
+def test_one_file_gives_one_verdict_and_one_set_of_codes(serve, tab, tmp_path, out):
+    """On the page, after a restart, and from the command that the page gives, with `encode`."""
+    folder, rng = discs.numbered(tmp_path / "many", 45), np.random.default_rng(0)
+    for i in range(3):  # Copies of images 0, 1 and 2.
+        shutil.copy(folder / f"{i}.png", folder / f"{45 + i}.png")
+    rows = [(7, 7, "exclude", "size", "random", "")]
+    for i, (a, b) in enumerate(itertools.islice(choosing.random_pairs(np.arange(48), rng), 200)):
+        said, other = ("greater", "less")[:: 1 if a % 45 > b % 45 else -1]
+        size = said, "size", "chosen" if i % 3 == 0 else "random", other if i % 7 == 0 else ""
+        colour = "different" if (a - b) % 3 else "same", "colour", "random", ""
+        rows.append((a, b, *(size if i % 2 else colour)))
+    named = ((f"many/{a}.png", f"many/{b}.png", *rest) for a, b, *rest in rows)
+    files.write_csv(out, ("a", "b", "relation", "factor", "asked", "before_review"), named)
+    table = tmp_path / "images.csv"
+    files.write_csv(table, ("image", "animal"), ((f"many/{i}.png", i % 45 // 2) for i in range(48)))
+
+    def shown(page, answers):
+        judge = tab(page)
+        judge.wait_for_features()
+        for _ in range(answers):
+            judge.answer()
+        return judge.read("learned")["verdict"], judge.get("codes.csv").content
+
+    how = {"images": folder, "table": table, "specimen": "animal"}
+    with serve(**how) as page:
+        verdict, codes = shown(page, 3)
+    with serve(**how) as page:
+        assert shown(page, 0) == (verdict, codes)
+    workdir, encoded = f"--workdir={tmp_path / 'run'}", tmp_path / "codes.csv"
+    assert main([*shlex.split(page.train_command)[1:], workdir]) == 0
+    assert main(["encode", workdir, f"--images={folder}", f"--out={encoded}"]) == 0
+    (member,) = json.loads((tmp_path / "run" / "scores.json").read_text())["models"]
+    assert member["verdict"] == verdict
+    ours, theirs = (
+        list(csv.reader(x.decode().splitlines())) for x in (codes, encoded.read_bytes())
+    )
+    assert (ours[0], [row[0] for row in ours]) == (theirs[0], [row[0] for row in theirs])
+    values = (np.array([row[1:] for row in each[1:]], float) for each in (ours, theirs))
+    np.testing.assert_allclose(*values, atol=1e-4)
+
+
+def test_a_new_factors_ends_order_the_images_and_choose_its_pairs(serve, tab, tmp_path, out):
+    judge = tab(serve(images=discs.numbered(tmp_path / "many", 40), rank=()))
+    judge.wait_for_features()
+    assert not judge.state["owner"]["reads_text"]
+    judge.call("study/factor", name="size", kind="rank", low_image="1.png", high_image="37.png")
+    learned = judge.read("learned")
+    assert learned["verdict"]["factors"][0]["status"] == "untested"
+    order = [int(image["id"]) for image in learned["strips"]["size"][0]]
+    assert stats.spearmanr(order, range(40)).statistic > 0.8
+
+    def one_is_chosen():
+        judge.refresh()
+        judge.answer("skip")
+        return discs.rows(out)[-1]["asked"] == "chosen"
+
+    discs.wait_for(one_is_chosen)
 
 
 @pytest.mark.parametrize("given", ["left", "equal", "same", "different"])
@@ -195,11 +249,11 @@ def test_only_the_key_the_host_and_the_page_itself_get_in(serve, tab, out):
     judge, port = tab(page), urlsplit(page.address).port
     assert urlsplit(page.address).hostname == "127.0.0.1"
     assert urlsplit(serve(out=out.with_name("b.csv")).address).path != urlsplit(page.address).path
-    for path in ("", "assets/page.js", "images/0/full", "api/learned", "api/review", "codes.csv"):
+    for path in ("", "assets/owner.js", "images/0/full", "api/learned", "api/review", "codes.csv"):
         for key in ("", "0" * 32 + "/", "é/"):
             assert judge.http.get(urljoin(page.address, f"/{key}{path}")).status_code == 403
         assert judge.get(path, headers={"Host": f"other.invalid:{port}"}).status_code == 403
-    answer = {"question": judge.question["id"], "answer": "left"}
+    answer = {"id": judge.question["id"], "answer": "left"}
     for origin in ("http://other.invalid", "null", f"http://127.0.0.1:{port + 1}"):
         assert judge.post("answer", {"Origin": origin}, **answer).status_code == 403
     assert judge.post("answer", {"Content-Type": "text/plain"}, **answer).status_code == 415
@@ -216,20 +270,23 @@ def test_images_are_served_by_number_alone(serve, tab, folder):
         assert judge.get(path).status_code == 404
 
 
-@pytest.mark.parametrize(
-    ("path", "fields", "message"),
-    [
-        ("answer", {"question": "1", "answer": "left"}, "needs 'question'"),
-        ("answer", {"question": 1, "answer": "same"}, "no answer to a question about 'size'"),
-        ("factors", {"factor": "a+b", "kind": "rank"}, "cannot be called"),
-        ("factors", {"factor": "Size", "kind": "share"}, "already a factor to rank"),
-        ("questions", {"judge": "\ud800"}, "plain text"),
-        ("review", {"row": 99, "relation": "less"}, "has changed"),
-    ],
-)
-def test_a_bad_request_is_explained(serve, tab, path, fields, message):
-    response = tab(serve()).post(path, **fields)
-    assert (response.status_code, message in response.text) == (400, True)
+def test_a_bad_request_is_explained_and_changes_nothing(serve, tab):
+    judge = tab(serve())
+    before = judge.read("study")
+    for path, fields, message in (
+        ("answer", {"id": 1, "answer": "left"}, "needs 'id'"),
+        ("answer", {"answer": "same"}, "no answer to a question about 'size'"),
+        ("study/factor", {"name": "a+b", "kind": "rank"}, "cannot be called"),
+        ("study/factor", {"name": "Size", "kind": "share"}, "already a factor to rank"),
+        ("study/factor", {"name": "x", "kind": "rank", "low_image": "../pairs.csv"}, "no readable"),
+        ("study/judge", {"name": "\ud800"}, "plain text"),
+        ("study/judge", {"name": "a", "quotas": {"size": 1.5}}, "whole number"),
+        ("study/remove", {"name": "size"}, "Pause it"),
+        ("change", {"relation": "less"}, "no longer in the file"),
+    ):
+        response = judge.post(path, **{"id": judge.question["id"]} | fields)
+        assert (response.status_code, message in response.text) == (400, True), response.text
+    assert judge.read("study") == before
 
 
 def test_deep_images_share_one_scale_and_large_ones_zoom_in_full(serve, tab, tmp_path):
@@ -252,8 +309,8 @@ def test_an_unreadable_image_is_named_and_never_asked_about(serve, tab, folder):
         judge = tab(serve())
         judge.wait_for_features()
     while judge.question:
-        assert {"number": 5, "name": "5.png"} not in judge.answer("skip").values()
-    assert judge.get("api/review").json()["unusable"][0].startswith("5.png: ")
+        assert {"id": "5", "name": "5.png"} not in judge.answer("skip").values()
+    assert judge.read("absent")["unusable"][0].startswith("5.png: ")
     assert judge.get("images/5/full").status_code == 404
 
 
@@ -278,6 +335,9 @@ def test_mistakes_at_the_start_are_explained_and_write_nothing(serve, tmp_path, 
             ({"out": tmp_path / "one" / "0.png"}, "is no CSV of pairs"),
             ({"out": tmp_path / "pairs.xlsx"}, "is no CSV of pairs"),
             ({"share": "Size"}, "already a factor to rank"),
+            ({"overlap": 10}, "share from 0 to 1"),
+            ({"quota": -1}, "whole number"),
+            ({"specimen": "animal"}, "Unknown column"),
             ({"rank": "image"}, "cannot be called 'image'"),
             ({"features": tmp_path / "absent.npz"}, "absent.npz"),
         ):

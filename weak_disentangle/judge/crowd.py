@@ -1,7 +1,8 @@
 """The pairs to ask next as a CSV, for judges who work somewhere else."""
 
 import os
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -10,16 +11,16 @@ import numpy as np
 from tqdm import tqdm
 
 from weak_disentangle import files
-from weak_disentangle.errors import UserError, warn
-from weak_disentangle.judge.factors import Factor, Factors
+from weak_disentangle.errors import UserError, unknown, warn
 from weak_disentangle.judge.gallery import Gallery
-from weak_disentangle.judge.learning import Known, Learning
+from weak_disentangle.judge.learning import Learning, Standing
+from weak_disentangle.judge.options import AnyPath, Options
 from weak_disentangle.judge.store import AnswerStore
+from weak_disentangle.judge.study import Command, Factor, Study
 from weak_disentangle.probe import choosing
 from weak_disentangle.probe.choosing import Pair
 
 MAX_COUNT = 20_000
-_WORDING = {"rank": "Which has more {}?", "share": "Do they have the same {}?"}
 
 
 class NextPair(NamedTuple):
@@ -29,27 +30,39 @@ class NextPair(NamedTuple):
     b: str
     relation: str
     factor: str
-    asked: str  # "chosen" or "random"
+    asked: str  # "chosen", "random", or a mark such as "random between=site".
     question: str
     a_url: str
     b_url: str
 
 
 def next_pairs(
-    images: str | os.PathLike[str],
+    images: AnyPath,
     *,
     rank: str | Sequence[str] = (),
     share: str | Sequence[str] = (),
-    pairs: str | os.PathLike[str] | None = None,
+    pairs: AnyPath | None = None,
     count: int = 100,
-    out: str | os.PathLike[str] = "next.csv",
+    out: AnyPath = "next.csv",
     url: str = "",
+    questions: AnyPath | None = None,
+    table: AnyPath | None = None,
+    specimen: str | None = None,
+    ignore: str | Sequence[str] | None = None,
+    between: str | None = None,
+    within: str | None = None,
     backbone: str | None = None,
-    features: str | os.PathLike[str] | None = None,
+    features: AnyPath | None = None,
+    encoding: str | None = None,
+    range: str | Sequence[float] | None = None,
+    bands: str | Sequence[int] | None = None,
+    names: str | None = None,
     seed: int | None = None,
     overwrite: bool = False,
 ) -> list[NextPair]:
     """Writes the pairs whose answers would teach most, and some at random to test the model.
+
+    A factor with too few judgements to choose by, and no ends, gets random pairs only.
 
     Args:
       images: a folder of images, at any depth.
@@ -59,8 +72,10 @@ def next_pairs(
       count: how many pairs, shared equally among the factors.
       out: the CSV to write. Its paths are relative to its own folder.
       url: where the folder is on the web. Adds the columns a_url and b_url.
-      backbone: as the `photos` config takes it: a name, a folder, or "pixels".
-      features: a file of your own embeddings, in place of a backbone.
+      questions, table, specimen, ignore, between, within, backbone, features, encoding, range,
+        bands: as for `judge_images`.
+      names: "table" spells paths from the folder of `table`, or else of `pairs` or of the images,
+        so that they join with those files. "full" spells them in full.
       seed: fixes the random pairs, the order and the sides.
       overwrite: whether to replace a file that this function did not write.
 
@@ -69,30 +84,43 @@ def next_pairs(
     """
     if not 1 <= count <= MAX_COUNT:
         raise UserError(f"--count must be from 1 to {MAX_COUNT:,}, and is {count:,}.")
-    target, gallery = Path(os.path.abspath(os.path.expanduser(out))), Gallery(images)
-    store = AnswerStore(pairs or os.devnull, gallery)
+    if names not in (None, "table", "full"):
+        raise unknown("spelling of names", names, ("table", "full"))
+    options = Options(
+        backbone, features, table, specimen, ignore, questions, encoding, range, bands
+    )
+    target, gallery = Path(os.path.abspath(os.path.expanduser(out))), Gallery(images, options)
+    # The first round has no file of answers, and so no study beside it.
+    store = AnswerStore(pairs or target.with_name(f"{uuid.uuid4().hex}.csv"), gallery, encoding)
     if pairs and not store.path.exists():
         raise UserError(f"There is no file {pairs}. For the first pairs, leave --pairs out.")
     if pairs and target.exists() and target.samefile(store.path):
         raise UserError(f"{out} holds the judgements so far. Choose another --out.")
     files.check_output(target, "next-pairs", overwrite)
-    factors = Factors(store, rank, share).in_turn
-    if not factors:
+    study = Study(store, Command(rank, share, options.prompts))
+    if not (factors := study.in_turn):
         raise UserError("Name what to ask about, as in --rank=size or --share=colour.")
-    learning = Learning(gallery, backbone, features)
-    with tqdm(desc="Features", total=len(gallery), delay=2, leave=False, disable=None) as bar:
-        for done in learning.read_images(()):
-            bar.update(done)
-    assert learning.known
+    learning = Learning(gallery, options, study.prompts, between, within)
+    now = Standing(store.judgements, study.prompts)
+    if learning.groups or not (len(store.judgements) or any(p.has_ends for p in now.prompts)):
+        learning.do_without_features()
+    else:
+        with tqdm(desc="Features", total=len(gallery), delay=2, leave=False, disable=None) as bar:
+            for done in learning.read_images(lambda: now):
+                bar.update(done)
+    beside = (
+        Path(table or pairs or "").expanduser().absolute().parent
+        if table or pairs
+        else gallery.folder
+    )
+    folder = {None: target.parent, "table": beside, "full": None}[names]
     rng, rows = np.random.default_rng(seed), []
-    for i, factor in enumerate(factors):
-        batch = _batch(learning.known, store, factor, len(range(i, count, len(factors))), rng)
-        question = _WORDING[factor.kind].format(factor.name)
-        for pair, asked in batch:
+    for factor, places in zip(factors, np.array_split(np.arange(count), len(factors)), strict=True):
+        for pair, asked in _batch(learning, store, now, factor, len(places), rng):
             sides = rng.permutation(pair)
-            a, b = (gallery.cell(image, target) for image in sides)
+            a, b = (gallery.cell(image, folder) for image in sides)
             links = (url and f"{url.rstrip('/')}/{quote(gallery.name(image))}" for image in sides)
-            rows.append(NextPair(a, b, "", factor.name, asked, question, *links))
+            rows.append(NextPair(a, b, "", factor.name, asked, factor.question, *links))
     if len(rows) < count:
         warn(f"Only {len(rows):,} pairs are left that nobody has judged.")
     columns = slice(None if url else -2)
@@ -102,25 +130,31 @@ def next_pairs(
 
 
 def _batch(
-    known: Known, store: AnswerStore, factor: Factor, count: int, rng: np.random.Generator
+    learning: Learning,
+    store: AnswerStore,
+    now: Standing,
+    factor: Factor,
+    count: int,
+    rng: np.random.Generator,
 ) -> list[tuple[Pair, str]]:
     """At most `count` new pairs, with how each is asked. The chosen allow for the random ones."""
-    left_out = store.absent()
-    images = np.setdiff1d(known.images, left_out)
-    spent = {row.pair for row in store.rows.values() if factor.key in row.factors}
-    fresh = (pair for pair in choosing.random_pairs(images, rng) if frozenset(pair) not in spent)
+    spent = set(map(frozenset, store.judgements.images[store.on(factor.name)].tolist()))
     batch: list[tuple[Pair, str]] = []
 
-    def take(offers: Iterator[Pair], asked: str, total: int) -> None:
-        while len(batch) < total and (pair := next(offers, None)):
-            if frozenset(pair) not in spent:
+    def take(offers: Iterable[tuple[Pair, str]], total: int) -> None:
+        for pair, asked in offers if len(batch) < total else ():
+            if frozenset(pair) not in spent and all(map(store.gallery.usable, pair)):
                 spent.add(frozenset(pair))
                 batch.append((pair, asked))
+                if len(batch) == total:
+                    return
 
-    take(fresh, "random", round(choosing.RANDOM[factor.kind] * count))
-    rows, open_ = store.about(factor.key).values(), [pair for pair, _ in batch]
-    best = known.informative(factor, rows, open_, left_out, rng)
-    with tqdm(best, "Choosing", count - len(batch), delay=2, leave=False, disable=None) as bar:
-        take(iter(bar), "chosen", count)
-    take(fresh, "random", count)
+    drawn = learning.drawn(store.absent(), rng)
+    take(drawn, round(choosing.RANDOM[factor.kind] * count))
+    if stage := learning.fitted(now):
+        now = now._replace(held=[(factor.name, pair) for pair, _ in batch])
+        best = ((pair, "chosen") for pair in stage.choose(factor.name, now, rng))
+        with tqdm(best, "Choosing", count - len(batch), delay=2, leave=False, disable=None) as bar:
+            take(bar, count)
+    take(drawn, count)
     return [batch[i] for i in rng.permutation(len(batch))]

@@ -1,26 +1,32 @@
-"""The model behind the page: the images' features, and `probe` fitted to the rows so far."""
+"""Keeps a `Probe` up to date in the background, so that no key waits for a pair to be chosen."""
 
+import contextlib
 import functools
-import os
-from collections.abc import Collection, Iterable, Iterator
+import itertools
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from weak_disentangle.backbones import Extractor, thumbnail
-from weak_disentangle.errors import UserError
-from weak_disentangle.judge.factors import Factor
+from weak_disentangle import backbones, files
+from weak_disentangle.backbones import thumbnail
+from weak_disentangle.errors import UserError, warn
+from weak_disentangle.io.text import some
 from weak_disentangle.judge.gallery import Gallery
-from weak_disentangle.judge.store import StoredRow
+from weak_disentangle.judge.options import Options
+from weak_disentangle.judgements.judgements import SKIP, Judgements
+from weak_disentangle.judgements.questions import Prompt
 from weak_disentangle.probe import choosing
-from weak_disentangle.probe.basis import SAMPLE, Basis, Design
 from weak_disentangle.probe.choosing import Pair
-from weak_disentangle.probe.evidence import DIFFERENT, GREATER, LESS, SAME, Evidence
+from weak_disentangle.probe.contrast.asking import GroupPairs
+from weak_disentangle.probe.probe import Probe
 
-FIRST_STAGE = 400  # Images that the first model knows. Each stage has four times as many.
+FIRST_STAGE = 400  # Images that the first probe knows. Each stage has four times as many.
 _BATCH = 16
-_SURVEYED = 16  # Images that settle the scale of brightness, as a 12-bit camera's needs.
-_ANSWERS = {"greater": GREATER, "less": LESS, "equal": SAME, "same": SAME, "different": DIFFERENT}
+_SURVEYED = 16  # Images that are opened first, to see whether the folder has deep ones.
+_SKIPS = 50  # The latest skips, which steer the choice away from pairs like them.
 
 
 class Preparation(TypedDict):
@@ -29,117 +35,239 @@ class Preparation(TypedDict):
     fault: str | None
 
 
-class Known(NamedTuple):
-    """The images that have features so far."""
+class Standing(NamedTuple):
+    """All that the choice of pairs depends on, at one moment. Images are the gallery's numbers."""
 
-    design: Design
-    images: np.ndarray  # (n,) the gallery's number of each row of the design.
-    rows: np.ndarray  # (N,) the design's row of each number, or -1.
+    judgements: Judgements
+    prompts: Sequence[Prompt]
+    held: Sequence[tuple[str, Pair]] = ()  # Asked and not yet answered, each with its factor.
 
-    def covers(self, row: StoredRow) -> bool:
-        return bool(self.rows[row.a] >= 0 and self.rows[row.b] >= 0)
 
-    def evidence(
-        self, factor: Factor, rows: Iterable[StoredRow], *, as_first: bool = False
-    ) -> Evidence:
-        """Of the rows that it covers. `as_first` takes the answers as they were before review."""
-        rows = list(filter(self.covers, rows))
-        said = [
-            (as_first and row.before_review in _ANSWERS and row.before_review) or row.relation
-            for row in rows
-        ]
-        return Evidence(
-            pairs=self._rows_of((row.a, row.b) for row in rows),
-            answers=np.array([_ANSWERS[relation] for relation in said], int),
-            ordered=factor.kind == "rank",
-            judges=np.array([row.judge for row in rows], str),
-            scored=np.array([row.asked not in ("chosen", "repeat") for row in rows], bool),
-        )
+class Stage(NamedTuple):
+    """A probe of the images that have features so far."""
 
-    def informative(
-        self,
-        factor: Factor,
-        rows: Iterable[StoredRow],
-        open_: Iterable[Pair],
-        left_out: Collection[int],
-        rng: np.random.Generator,
-    ) -> Iterator[Pair]:
-        """`choosing.informative`, in the gallery's numbers."""
-        evidence, waiting = self.evidence(factor, rows), self._rows_of(open_)
-        images = np.flatnonzero(~np.isin(self.images, list(left_out)))
-        for a, b in choosing.informative(self.design, evidence, images, waiting, rng):
+    probe: Probe
+    images: np.ndarray  # (n,) the gallery's number of each of the probe's images.
+    rows: np.ndarray  # (N,) the probe's image of each number, or -1.
+    askable: np.ndarray  # (n,) bool: not an example from outside the folder.
+
+    def choose(self, name: str, now: Standing, rng: np.random.Generator) -> Iterator[Pair]:
+        """`Probe.choose`, in the gallery's numbers. Nothing while it knows too little."""
+        if not self.probe.can_choose(name):
+            return
+        rows = now.judgements.with_factors([name])
+        skipped = rows.images[rows.factors[:, 0] & (rows.relations == SKIP)][-_SKIPS:].tolist()
+        waiting = [*skipped, *(pair for factor, pair in now.held if factor == name)]
+        open_ = self.rows[np.array(waiting, int).reshape(-1, 2)]
+        images = np.flatnonzero(self.askable & ~np.isin(self.images, rows.excluded))
+        for a, b in self.probe.choose(name, images, open_[(open_ >= 0).all(axis=1)], rng):
             yield int(self.images[a]), int(self.images[b])
-
-    def _rows_of(self, pairs: Iterable[Pair]) -> np.ndarray:
-        rows = self.rows[np.array(list(pairs), int).reshape(-1, 2)]
-        return rows[(rows >= 0).all(axis=1)]
 
 
 class Learning:
     """Features come in stages, each a random sample that holds the one before.
 
-    Random pairs are drawn from `pool`, the stage that is done or first to be. So they are fair, and
-    the model can use them long before a large folder has been read.
+    Random pairs are drawn from the stage that is done or first to be. So they are fair, and the
+    probe can use them long before a large folder has been read.
     """
 
     def __init__(
-        self, gallery: Gallery, backbone: str | None, features: str | os.PathLike[str] | None
+        self,
+        gallery: Gallery,
+        options: Options,
+        prompts: Sequence[Prompt],
+        between: str | None = None,
+        within: str | None = None,
     ) -> None:
-        self.gallery, self._backbone = gallery, backbone
-        self._features = os.fspath(features) if features else None
-        self._order = np.random.default_rng(0).permutation(len(gallery))  # Cached, next time.
-        self.known: Known | None = None
-        self.pool = self._order[:FIRST_STAGE]
+        _examples(prompts, gallery)  # Those outside the folder get their rows of the table.
+        self.gallery, self.options, self.table = gallery, options, gallery.table()
+        self.groups = GroupPairs(self.table, between, within) if between or within else None
         self.preparation = Preparation(done=0, total=len(gallery), fault=None)
-        if backbone or features:  # A mistake is found at once. The default may download later.
-            self._extractor.check(gallery.paths, list(map(gallery.name, range(len(gallery)))))
-
-    def read_images(self, judged: Collection[int]) -> Iterator[int]:
-        """Computes all features, those of `judged` first. Yields how many images each batch had."""
-        total, size = len(self.gallery), FIRST_STAGE
-        read, images = np.zeros(total, bool), list[int]()
-        basis: Basis | None = None  # Once more images would not improve it.
-        parts: list[np.ndarray] = []  # Features until then, and rows of the design after.
-        while not read.all():
-            wanted = np.union1d(self._order[:size], np.array(list(judged), int))
-            wanted = wanted[~read[wanted]]
-            for start in range(0, len(wanted), _BATCH):
-                batch = wanted[start : start + _BATCH]
-                numbers, values = self._features_of(batch.tolist())
-                images += numbers
-                parts.append(basis.design(values).values if basis else values)
-                read[batch] = True
-                self.preparation["done"] = min(int(read.sum()), total - 1)
-                yield len(batch)
-            parts = [np.concatenate(parts)]
-            if basis and self.known:
-                design = Design(parts[0], self.known.design.blocks)
-            else:
-                latest = Basis.fit(parts[0], self._extractor.widths)
-                design = latest.design(parts[0])
-                if len(images) >= SAMPLE:
-                    basis, parts = latest, [design.values]
-            rows = np.full(total, -1)
-            rows[images] = np.arange(len(images))
-            self.known = Known(design, np.array(images), rows)
-            self.pool = self._order if read.all() else self._order[:size]
-            self.preparation["done"], size = int(read.sum()), 4 * size
-            yield 0
-
-    def give_up(self, why: str) -> None:
-        self.preparation["fault"], self.pool = why, self._order
+        self._order = np.random.default_rng(0).permutation(len(gallery))  # Cached, next time.
+        self._pool = self._order[:FIRST_STAGE]
+        self._stage: Stage | None = None
+        self._of_groups: Iterator[Pair] = iter(())
+        self._plans: dict[str, list[Pair]] = {}
+        self._stale: dict[str, None] = {}  # Factors whose plans are out of date, the longest first.
+        self._fitting, self._changed = threading.Lock(), threading.Condition()
+        self._closed = self._failed = False
+        if options.backbone or options.features:  # A mistake is found at once.
+            self.backbone.check(gallery.paths, self.table.names[: len(gallery)])
+        if (worded := [each.factor for each in prompts if each.low]) and not self.reads_text:
+            warn(
+                f"This backbone reads no text, so the words for {some(worded)} only label the "
+                f"questions. To learn from them, pass --backbone={backbones.WITH_TEXT}."
+            )
 
     @functools.cached_property
-    def _extractor(self) -> Extractor:
+    def backbone(self) -> backbones.Backbone:
+        """The default one may have to be downloaded, which the page does not wait for."""
         how = self.gallery.preprocessing(self._order[:_SURVEYED].tolist(), thumbnail.SIZE)
-        return Extractor.choose(self._backbone, self._features, how)
+        name, features = self.options.backbone_name, self.options.fields.get("features")
+        return backbones.choose(name, features, how, encoding=self.options.encoding)
 
-    def _features_of(self, batch: list[int]) -> tuple[list[int], np.ndarray]:
+    @property
+    def reads_text(self) -> bool:
+        if self.options.backbone or self.options.features:
+            return self.backbone.text is not None
+        return self.options.backbone_name == backbones.WITH_TEXT
+
+    def read_images(self, standing: Callable[[], Standing]) -> Iterator[int]:
+        """Computes all features, judged images' first. Yields how many images each batch had."""
+        total, size, images = len(self.gallery), FIRST_STAGE, list[int]()
+        blocks, unread = self.backbone.blocks, np.ones(len(self.table), bool)
+        files.cache_dir().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=files.cache_dir()) as file:  # They may not fit in memory.
+            while unread.any():
+                now, outside = standing(), np.arange(total, len(unread))
+                named = np.append(now.judgements.images, _examples(now.prompts, self.gallery))
+                wanted = np.unique(np.concatenate([self._order[:size], named, outside]))
+                wanted = wanted[unread[wanted]]
+                for start in range(0, len(wanted), _BATCH):
+                    batch = wanted[start : start + _BATCH]
+                    numbers, values = self.features_of(batch.tolist())
+                    file.write(values.tobytes())
+                    images += numbers
+                    unread[batch] = False
+                    self.preparation["done"] = min(total - int(unread[:total].sum()), total - 1)
+                    yield len(batch)
+                file.flush()
+                features = np.memmap(file, np.float32, "r").reshape(len(images), -1)
+                file.seek(0, 2)
+                rows, now = np.full(len(unread), -1), standing()
+                rows[images] = np.arange(len(images))
+                known = now.judgements.renumbered(rows), self.table.take(np.array(images))
+                probe = Probe.fit(features, blocks, *known, text=self.backbone.text)
+                with self._fitting:
+                    self._stage = Stage(probe, np.array(images), rows, np.less(images, total))
+                self._pool = self._order[:size] if unread.any() else self._order
+                self.preparation["done"], size = total - int(unread[:total].sum()), 4 * size
+                self.replan(*(prompt.factor for prompt in now.prompts))
+
+    def do_without_features(self) -> None:
+        """Random pairs are then drawn from all the images."""
+        self._pool = self._order
+
+    def features_of(self, images: list[int]) -> tuple[list[int], np.ndarray]:
+        """Those of the images that can be read, and their (n, width) features."""
+
         def extract(numbers: list[int]) -> tuple[list[int], np.ndarray]:
-            paths, names = [self.gallery.paths[n] for n in numbers], map(self.gallery.name, numbers)
-            return numbers, self._extractor.of_files(paths, list(names), progress=False)
+            paths, names = map(self.gallery.path, numbers), map(self.gallery.name, numbers)
+            return numbers, self.backbone.features(list(paths), list(names), progress=False)
 
         try:
-            return extract(batch)
+            return extract(images)
         except (UserError, OSError):  # Only now are files opened to see which cannot be read.
-            return extract(list(filter(self.gallery.usable, batch)))
+            return extract(list(filter(self.gallery.usable, images)))
+
+    def fitted(self, now: Standing) -> Stage | None:
+        """The latest stage, refitted. None until the first has its features."""
+        with self._fitting:
+            if stage := self._stage:
+                prompts = [self._readable(prompt, stage) for prompt in now.prompts]
+                probe = stage.probe.refit(now.judgements.renumbered(stage.rows), prompts)
+                self._stage = stage._replace(probe=probe)
+            return self._stage
+
+    def check(self, prompt: Prompt) -> None:
+        """Refuses ends that the backbone cannot read, if it is there to say so."""
+        if stage := self._stage:
+            stage.probe.describe([self._readable(prompt, stage)])
+
+    def how_to_ask(self, name: str, kind: str, answers: int, rng: np.random.Generator) -> str:
+        # A factor's two ends stand in for its first answers.
+        known = max(answers, choosing.WARM_UP) if self._plans.get(name) else answers
+        how = choosing.how_to_ask(kind, known, rng)
+        return "random" if self.groups and how == "chosen" else how
+
+    def drawn(
+        self, absent: Collection[int], rng: np.random.Generator
+    ) -> Iterator[tuple[Pair, str]]:
+        """Pairs at random, each with what the column `asked` says of it."""
+        if not self.groups:
+            pool = self._pool[~np.isin(self._pool, list(absent))]
+            yield from zip(choosing.random_pairs(pool, rng), itertools.repeat("random"))
+            return
+        # These take long to begin, so each question goes on where the last one stopped.
+        yield from zip(self._of_groups, itertools.repeat(self.groups.mark))
+        self._of_groups = self.groups.pairs(np.setdiff1d(self._order, list(absent)), rng)
+        yield from zip(self._of_groups, itertools.repeat(self.groups.mark))
+
+    def planned(self, name: str) -> Iterator[Pair]:
+        """The pairs that were best at the last refit."""
+        while plan := self._plans.get(name):
+            yield plan.pop(0)
+        self.replan(name)
+
+    def replan(self, *names: str) -> None:
+        with self._changed:
+            self._stale |= dict.fromkeys(() if self.groups else names)
+            self._changed.notify_all()
+
+    def try_again(self) -> None:
+        """After the features have failed, as when the backbone could not be downloaded."""
+        with self._changed:
+            self._failed, self.preparation["fault"] = False, None
+            self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def working(self, standing: Callable[[], Standing], seed: int | None) -> Iterator[None]:
+        """Computes features and plans pairs in the background, during the block."""
+        work = (self._read, (standing,)), (self._plan, (standing, np.random.default_rng(seed)))
+        threads = [threading.Thread(target=job, args=args, daemon=True) for job, args in work]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._closed = True
+            self.replan()
+            for thread in threads:
+                thread.join(10)  # A download may take longer, and can be left.
+
+    def _readable(self, prompt: Prompt, stage: Stage) -> Prompt:
+        """With only the ends that a stage can use, and its examples as the gallery spells them."""
+        ends = prompt.low_images, prompt.high_images
+        low, high = ([self.gallery.example(path) for path in paths] for paths in ends)
+        if (stage.rows[low + high] < 0).any():
+            low = high = []
+        prompt = prompt._replace(low_images=tuple(map(self.gallery.path, low)))
+        prompt = prompt._replace(high_images=tuple(map(self.gallery.path, high)))
+        return prompt if self.reads_text else prompt._replace(low="", high="")
+
+    def _wait_for(self, condition: Callable[[], object]) -> bool:
+        """False if the page closes first."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or condition())
+        return not self._closed
+
+    def _read(self, standing: Callable[[], Standing]) -> None:
+        while self._wait_for(lambda: not self._failed):
+            try:
+                for _ in self.read_images(standing):
+                    if self._closed:
+                        break
+                return
+            except Exception as error:  # Whatever stops the model, judging can go on.
+                warn(f"The images have no features, so pairs are random. {error}")
+                self.do_without_features()
+                self._failed, self.preparation["fault"] = True, str(error)
+
+    def _plan(self, standing: Callable[[], Standing], rng: np.random.Generator) -> None:
+        while self._wait_for(lambda: self._stale and self._stage):
+            with self._changed:
+                del self._stale[name := next(iter(self._stale))]
+            now = standing()
+            try:
+                stage = self.fitted(now)
+                assert stage
+                # Enough for every tab to take some before the next plan is made.
+                count = max(choosing.ROUND, min(2 * len(now.held), 4 * choosing.ROUND))
+                self._plans[name] = list(itertools.islice(stage.choose(name, now, rng), count))
+            except UserError:  # Pairs are random meanwhile, and the Learned view says why.
+                self._plans.pop(name, None)
+
+
+def _examples(prompts: Sequence[Prompt], gallery: Gallery) -> np.ndarray:
+    paths = (path for each in prompts for path in (*each.low_images, *each.high_images))
+    return np.array(list(map(gallery.example, paths)), int)

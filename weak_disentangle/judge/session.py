@@ -1,315 +1,271 @@
-"""Who is asked what: each tab's questions, and what an answer or an undo does to the file."""
+"""The tabs that are open: the questions that each holds, and what its answers do to the record.
+
+The record is the one truth. Every change names the answer that it is about, so that it can be sent
+again with no harm, and a page that has lost a reply can ask what became of it.
+"""
 
 import contextlib
 import dataclasses
-import itertools
+import re
 import threading
+import time
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 
-from weak_disentangle.errors import UserError, unknown, warn
-from weak_disentangle.judge.factors import RELATIONS, Factor, Factors, plain_name
-from weak_disentangle.judge.gallery import Shown
-from weak_disentangle.judge.learning import Learning, Preparation
-from weak_disentangle.judge.store import AnswerStore, StoredRow
-from weak_disentangle.probe import choosing
-from weak_disentangle.probe.choosing import Pair
+from weak_disentangle.errors import UserError
+from weak_disentangle.io.text import fold
+from weak_disentangle.judge.asking import Dealer, OpenPair, new_id
+from weak_disentangle.judge.learning import Learning, Standing
+from weak_disentangle.judge.pairfile import FileFault
+from weak_disentangle.judge.store import AnswerStore
+from weak_disentangle.judge.study import ANSWERS, Factor, Study
+from weak_disentangle.judgements.judgements import (
+    EXCLUDE,
+    GREATER,
+    LESS,
+    RELATIONS,
+    SKIP,
+    Relation,
+)
+from weak_disentangle.judgements.questions import Prompt
 
-TURN = 25  # Questions on one factor, before the next factor's turn.
-FORGOTTEN = 30  # Answers after which a pair may be repeated.
-_AHEAD = 2  # Questions that a tab holds: the one on show, and one whose images it loads meanwhile.
-_SKIPS = 50  # The latest skips, which steer the choice away from pairs like them.
-_RELATIONS = {"left": "greater", "right": "less"}
+AHEAD = 2  # Questions that a tab holds: the one on show, and one whose images it loads meanwhile.
+IDLE = 120  # Seconds of silence after which a tab's questions may go to another.
+MAX_TABS = 2000
+_GIVEN = {"left": GREATER, "right": LESS, "exclude_left": EXCLUDE, "exclude_right": EXCLUDE}
+_GIVEN |= {word: RELATIONS[word] for word in ("equal", "same", "different", "skip")}
 
 
 class Visitor(NamedTuple):
     tab: str  # The page makes this up, and keeps it through a reload.
-    judge: str  # Empty for the command's judge.
+    judge: str  # Empty on the owner's link until a name is given.
     factor: str  # Empty for each in turn.
-
-
-class Question(NamedTuple):
-    id: int
-    factor: Factor
-    left: int
-    right: int
-    asked: str
-
-    @property
-    def pair(self) -> Pair:
-        return self.left, self.right
+    blind: bool = False  # Whether they came by a judge's link.
 
 
 @dataclasses.dataclass
 class Tab:
+    id: str
     judge: str
-    factor: Factor | None
-    queue: list[Question]
-    # What undo takes back, latest last: rows' serial numbers, and what was asked if that is known.
-    history: dict[int, Question | None]
-
-
-class ShownQuestion(TypedDict):
-    id: int
-    factor: str
-    kind: str
-    left: Shown
-    right: Shown
-
-
-class FactorCount(TypedDict):
-    name: str
-    count: int
-
-
-class PageState(TypedDict):
-    """All that the judging view shows."""
-
-    judge: str
-    factor: str
-    factors: list[FactorCount]
-    questions: list[ShownQuestion]
-    undo: int | None
-    features: Preparation
-    unusable: int
+    factor: str = ""
+    queue: list[OpenPair] = dataclasses.field(default_factory=list)
+    undone: set[str] = dataclasses.field(default_factory=set)
+    heard: float = 0.0  # When it last called.
 
 
 class Session:
-    """No request waits for the model: a thread refits it, and leaves a plan of pairs to ask."""
+    """No request waits for the model, which `Learning` refits in the background."""
 
     def __init__(
-        self, store: AnswerStore, learning: Learning, factors: Factors, judge: str, seed: int | None
+        self, store: AnswerStore, study: Study, learning: Learning, seed: int | None
     ) -> None:
-        self.store, self.gallery = store, store.gallery
-        self.learning, self.factors = learning, factors
-        self.lock = threading.RLock()  # Over the store, the factors, the tabs and the plans.
-        self._judge = plain_name(judge)
-        self._rng, self._planning_rng = np.random.default_rng(seed).spawn(2)
-        self._ids = itertools.count(1)
-        self._tabs: dict[str, Tab] = {}
-        self._plans: dict[Factor, list[Pair]] = {}
-        self._stale: dict[Factor, None] = {}  # Whose plans are out of date, the longest first.
-        self._changed = threading.Condition(self.lock)
-        self._closed = False
+        self.store, self.gallery, self.study, self.learning = store, store.gallery, study, learning
+        self.lock = threading.RLock()  # Over the store, the study and the tabs.
+        self._rng = np.random.default_rng(seed)
+        self._tabs: dict[tuple[str, str], Tab] = {}  # By id and judge, the last to call last.
 
-    def questions(self, visitor: Visitor) -> PageState:
-        with self._tab(visitor) as tab:
-            self._fill(tab, _AHEAD)
-            return self._state(tab)
-
-    def answer(self, visitor: Visitor, question_id: int, given: str) -> PageState:
-        """Saves the answer to the tab's first question. Sending it again does no harm."""
-        with self._tab(visitor) as tab:
-            if tab.queue and tab.queue[0].id == question_id:
-                question = tab.queue[0]
-                tab.history[self.store.add(_row(question, given, tab.judge))] = question
-                del tab.queue[0]
-                self._replan(question.factor)
-            elif not self._is_saved(tab, question_id, given):
-                raise UserError("This pair has been answered already. Reload the page to go on.")
-            self._fill(tab, 1)  # The page asks for more once it shows this one.
-            return self._state(tab)
-
-    def undo(self, visitor: Visitor, serial: int) -> PageState:
-        """Takes back a row of the tab's history, and asks its question again."""
-        with self._tab(visitor) as tab:
-            if serial in tab.history and (row := self.store.rows.get(serial)):
-                self.store.remove(serial)
-                if question := tab.history.pop(serial) or self._question_of(row):
-                    tab.queue.insert(0, question._replace(id=next(self._ids)))
-                    self._replan(question.factor)
-            self._fill(tab, 1)
-            return self._state(tab)
-
-    def add_factor(self, name: str, kind: str) -> None:
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """While the file cannot be read, the record is what it last held."""
         with self.lock:
-            self.factors.add(name, kind)
-            self._replan(self.factors.find(name))
+            with contextlib.suppress(FileFault):
+                self.store.refresh()
+            yield
 
-    def settle(self, serial: int, relation: str) -> None:
-        """Confirms or changes an answer."""
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
         with self.lock:
             self.store.refresh()
-            row = self.store.rows.get(serial)
-            if not row or not row.is_answer or len(row.factors) > 1:
-                raise UserError("That answer has changed in the file. Reload the page.")
-            factor = self.factors.find(row.factors[0])
-            if relation not in RELATIONS[factor.kind]:
-                raise unknown("relation", relation, RELATIONS[factor.kind])
-            self.store.review(serial, relation)
-            self._replan(factor)
+            yield
+
+    def judge_of(self, visitor: Visitor) -> str | None:
+        """None if the page must ask: the owner's link has been used under other names."""
+        if visitor.blind:
+            return visitor.judge
+        if name := self.study.spelled(visitor.judge):
+            return name
+        usual = self.study.judge
+        alone = set(self.study.plan.names) <= {usual}
+        return usual if alone or (visitor.tab, usual) in self._tabs else None
+
+    def tab(self, visitor: Visitor) -> Tab:
+        if not re.fullmatch("[a-z0-9]{1,16}", visitor.tab):
+            raise UserError("This page is out of date. Reload it.")
+        if (judge := self.judge_of(visitor)) is None:
+            raise UserError("Say who is judging first: the button is at the top of the page.")
+        if (visitor.tab, judge) not in self._tabs and not visitor.blind:
+            self.study.note_name(judge)
+        tab = self._tabs.pop((visitor.tab, judge), None) or Tab(visitor.tab, judge)
+        self._tabs[tab.id, judge], tab.heard = tab, time.monotonic()
+        if len(self._tabs) > MAX_TABS:
+            del self._tabs[next(iter(self._tabs))]
+        chosen = self.study.get(visitor.factor) if visitor.factor and not visitor.blind else None
+        if tab.factor != (name := chosen.name if chosen else ""):
+            tab.factor, tab.queue = name, []
+        return tab
+
+    def factors_of(self, tab: Tab) -> list[Factor]:
+        return [self.study.find(tab.factor)] if tab.factor else self.study.in_turn
+
+    def fill(self, tab: Tab, length: int) -> Dealer:
+        """Drops the tab's questions that no longer hold, and deals it others."""
+        dealer, factors = Dealer(self.store, self.study, tab.judge), self.factors_of(tab)
+        held, tab.queue = tab.queue, []
+        for each in held:
+            if (factor := self.study.get(each.factor)) in dealer.by_turn(factors, tab.queue):
+                tab.queue += [each] * dealer.may_ask(factor, (each.left, each.right), each.asked)
+        while len(tab.queue) < length:
+            elsewhere = self.held(but=tab)
+            dealt = (
+                dealer.deal(factor, tab.id, tab.queue, elsewhere, self.learning, self._rng)
+                for factor in dealer.by_turn(factors, tab.queue)
+            )
+            if not (question := next(filter(None, dealt), None)):
+                break
+            tab.queue.append(question)
+        return dealer
+
+    def held(self, but: Tab | None = None) -> list[OpenPair]:
+        """The questions that are on a screen, or about to be. A common pair never lapses."""
+        since = time.monotonic() - IDLE
+        tabs = (tab for tab in self._tabs.values() if tab is not but)
+        return [each for tab in tabs for each in tab.queue if tab.heard > since or each.overlap]
+
+    def standing(self) -> Standing:
+        with self.lock:
+            held = [(each.factor, (each.left, each.right)) for each in self.held()]
+            return Standing(self.store.judgements, self.study.prompts, held)
+
+    def answer(
+        self, visitor: Visitor, answer_id: str, given: str, side: str, seconds: float
+    ) -> None:
+        """Saves the answer to one of the tab's questions."""
+        with self.writing():
+            tab = self.tab(visitor)
+            if self.own_row(tab.judge, answer_id) is not None:
+                if self.is_saved(tab.judge, answer_id, given):
+                    return
+                raise UserError(
+                    "You had answered that pair already. History can change the answer."
+                )
+            question = next((each for each in tab.queue if each.id == answer_id), None)
+            factor = question and self.study.get(question.factor)
+            if not question or not factor:
+                raise UserError(
+                    "That pair is no longer asked, as after a restart. Go on with this one."
+                )
+            relation = _GIVEN.get(given)
+            if relation is None or relation not in (*ANSWERS[factor.kind], SKIP, EXCLUDE):
+                raise UserError(f"{given!r} is no answer to a question about {factor.name!r}.")
+            dealer, a, b = Dealer(self.store, self.study, tab.judge), question.left, question.right
+            dealer.absent = set()  # An answer keeps, for the day that its image is put back.
+            if dealer.left(factor) <= 0 or not dealer.may_ask(factor, (a, b), question.asked):
+                raise UserError("Another tab of yours has given that answer. Go on from here.")
+            if relation == EXCLUDE:
+                a, b = (a, a) if given == "exclude_left" else (b, b)
+            self.store.add(
+                *(a, b, relation, factor.name),
+                judge=tab.judge,
+                asked=question.asked,
+                a_side="top" if side == "top" else "left",
+                seconds=f"{seconds:.2f}" if 0 <= seconds < 10**6 else "",
+                overlap="yes" if question.overlap and relation != EXCLUDE else "",
+                answer_id=answer_id,
+            )
+            tab.queue.remove(question)
+        self.learning.replan(factor.name)
+
+    def undo(self, visitor: Visitor, answer_id: str) -> None:
+        """Takes back one of the judge's answers, and asks its question again."""
+        with self.writing():
+            tab = self.tab(visitor)
+            unsaved = answer_id in tab.undone or any(each.id == answer_id for each in tab.queue)
+            if unsaved and self.store.find(answer_id) is None:
+                return
+            row = self._row_to_remove(tab.judge, answer_id)
+            rows, factor = self.store.judgements, self.study.get(self.store.cells(row)["factor"])
+            overlap = bool(self.store.notes["overlap"][row])
+            self.store.remove([row])
+            tab.undone.add(answer_id)
+            if factor and rows.relations[row] != EXCLUDE:
+                asked = (*rows.images[row].tolist(), rows.asked[row], overlap)
+                tab.queue.insert(0, OpenPair(new_id(tab.id), tab.judge, factor.name, *asked))
+                self.learning.replan(factor.name)
+
+    def last_answer(self, tab: Tab, dealer: Dealer) -> str | None:
+        """What undo would take back: the tab's last answer, or else the judge's last from before
+        the server started. Never one from a tab beside this.
+        """
+        rows = np.flatnonzero(dealer.own)[::-1]
+        ids = self.store.notes["answer_id"][rows]
+        if own := next((each for each in ids if each.startswith(f"{tab.id}-")), None):
+            return own
+        from_page = ids[self.store.judgements.asked[rows] != ""]
+        return next((i for i in from_page if (i.split("-")[0], tab.judge) not in self._tabs), None)
+
+    def own_row(self, judge: str, answer_id: str) -> int | None:
+        row = self.store.find(answer_id)
+        return row if row is not None and self.store.judgements.judges[row] == judge else None
+
+    def is_saved(self, judge: str, answer_id: str, given: str | None) -> bool:
+        """Whether the record has this answer of the judge's. With nothing `given`, any will do."""
+        row = self.own_row(judge, answer_id) if answer_id else None
+        if row is None or given is None:
+            return row is not None
+        return bool(self.store.judgements.as_first().relations[row] == _GIVEN.get(given))
+
+    def remove(self, visitor: Visitor, answer_id: str) -> None:
+        with self.writing():
+            self.store.remove([self._row_to_remove(self.tab(visitor).judge, answer_id)])
+
+    def change(self, visitor: Visitor, answer_id: str, word: str) -> None:
+        """Confirms or changes an answer: any for the owner, and their own for a judge."""
+        with self.writing():
+            judge = self.judge_of(visitor) or self.study.judge
+            row = self.own_row(judge, answer_id) if visitor.blind else self.store.find(answer_id)
+            if row is None:
+                raise UserError("That answer is no longer in the file. Open this view again.")
+            factors = self.factors_in(row)
+            relation = RELATIONS.get(word)
+            if not factors or any(relation not in ANSWERS[factor.kind] for factor in factors):
+                raise UserError(f"{word!r} is no answer to that question.")
+            self.store.change(row, Relation(relation), judge)
+        self.learning.replan(*(factor.name for factor in factors))
+
+    def factors_in(self, row: int) -> list[Factor]:
+        """Those that a row of the record speaks of."""
+        rows = self.store.judgements
+        named = (rows.factor_names[k] for k in np.flatnonzero(rows.factors[row]))
+        return list(filter(None, map(self.study.get, named)))
 
     def restore(self, image: int) -> None:
         """Puts back an image that was left out, and with it the answers about it."""
-        with self.lock:
-            self.store.refresh()
-            rows = self.store.rows.items()
+        with self.writing():
+            rows = self.store.judgements
             self.store.remove(
-                *(s for s, row in rows if (row.relation, row.a) == ("exclude", image))
+                np.flatnonzero((rows.relations == EXCLUDE) & (rows.images[:, 0] == image))
             )
 
-    @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
-        """Computes features and refits the model in the background, during the block."""
-        threads = [threading.Thread(target=work, daemon=True) for work in (self._read, self._plan)]
-        for thread in threads:
-            thread.start()
-        try:
-            yield
-        finally:
-            with self.lock:
-                self._closed = True
-                self._changed.notify()
-            for thread in threads:
-                thread.join(10)  # A download may take longer, and can be left.
+    def put_factor(self, prompt: Prompt, was: str) -> None:
+        if not prompt.fault():  # The study says what else is wrong with it.
+            self.learning.check(prompt)
+        with self.writing():
+            with self.study.changing():
+                self.study.put(prompt, was)
+            name = self.study.find(prompt.factor).name
+            for tab in self._tabs.values():  # Their questions follow a factor that is renamed.
+                tab.factor = name if was and fold(tab.factor) == fold(was) else tab.factor
+                tab.queue = [
+                    each._replace(factor=name) if fold(each.factor) == fold(was) else each
+                    for each in tab.queue
+                ]
+        self.learning.replan(name)
 
-    @contextlib.contextmanager
-    def _tab(self, visitor: Visitor) -> Iterator[Tab]:
-        with self.lock:
-            self.store.refresh()
-            judge = plain_name(visitor.judge) or self._judge
-            factor = self.factors.find(visitor.factor) if visitor.factor else None
-            tab = self._tabs.get(visitor.tab)
-            if not tab or tab.judge != judge:
-                # Undo reaches back before a closed tab or a kill, but not into a tab beside this.
-                own = (s for s, row in self.store.rows.items() if row.judge == judge and row.asked)
-                tab = self._tabs[visitor.tab] = Tab(judge, factor, [], dict.fromkeys(own))
-            if tab.factor != factor:
-                tab.factor, tab.queue = factor, []
-            yield tab
-
-    def _state(self, tab: Tab) -> PageState:
-        shown = self.gallery.shown
-        return {
-            "judge": tab.judge,
-            "factor": tab.factor.name if tab.factor else "",
-            "factors": [
-                {"name": factor.name, "count": self.store.answers[key]}
-                for key, factor in self.factors.known.items()
-            ],
-            "questions": [
-                {"id": id_, "factor": f.name, "kind": f.kind, "left": shown(a), "right": shown(b)}
-                for id_, f, a, b, _ in tab.queue
-            ],
-            "undo": next(filter(self.store.rows.__contains__, reversed(tab.history)), None),
-            "features": self.learning.preparation,
-            "unusable": len(self.gallery.unusable),
-        }
-
-    def _is_saved(self, tab: Tab, question_id: int, given: str) -> bool:
-        return any(
-            self.store.rows.get(serial) == _row(question, given, tab.judge)
-            for serial, question in tab.history.items()
-            if question and question.id == question_id
-        )
-
-    def _question_of(self, row: StoredRow) -> Question | None:
-        if row.relation == "exclude" or row.factors[0] not in self.factors.known:
-            return None
-        return Question(0, self.factors.known[row.factors[0]], row.a, row.b, row.asked)
-
-    def _fill(self, tab: Tab, length: int) -> None:
-        tab.queue = [q for q in tab.queue if self._may_ask(tab.judge, q.factor, q.pair, q.asked)]
-
-        def turns(factor: Factor) -> int:
-            queued = sum(question.factor == factor for question in tab.queue)
-            return (self.store.questions[tab.judge, factor.key] + queued) // TURN
-
-        while len(tab.queue) < length:
-            factors = [tab.factor] if tab.factor else sorted(self.factors.in_turn, key=turns)
-            question = next(filter(None, (self._next(tab, factor) for factor in factors)), None)
-            if not question:
-                return
-            tab.queue.append(question)
-
-    def _may_ask(self, judge: str, factor: Factor, pair: Pair, asked: str) -> bool:
-        times = self.store.times_asked[judge, factor.key, frozenset(pair)]
-        return times <= (asked == "repeat") and all(map(self._available, pair))
-
-    def _available(self, image: int) -> bool:
-        return not self.store.left_out[image] and self.gallery.usable(image)
-
-    def _next(self, tab: Tab, factor: Factor) -> Question | None:
-        how = choosing.how_to_ask(factor.kind, self.store.answers[factor.key], self._rng)
-        sources = {"chosen": self._planned(factor), "repeat": self._repeats(factor)}
-        siblings = [other for other in self._tabs.values() if other.judge == tab.judge]
-        pool = np.setdiff1d(self.learning.pool, self.store.absent())
-        # In a small folder the last pairs may be held by a tab that has been closed.
-        for tabs in (siblings, [tab]):
-            held = {frozenset(q.pair) for each in tabs for q in each.queue if q.factor == factor}
-            offers = itertools.chain(
-                zip(sources.get(how, ()), itertools.repeat(how)),
-                zip(choosing.random_pairs(pool, self._rng), itertools.repeat("random")),
+    def _row_to_remove(self, judge: str, answer_id: str) -> int:
+        if (row := self.own_row(judge, answer_id)) is None:
+            raise UserError(
+                "That answer of yours is no longer in the file, so nothing was removed."
             )
-            for pair, asked in offers:
-                if frozenset(pair) not in held and self._may_ask(tab.judge, factor, pair, asked):
-                    left, right = self._rng.permutation(pair).tolist()
-                    return Question(next(self._ids), factor, left, right, asked)
-        return None
-
-    def _planned(self, factor: Factor) -> Iterator[Pair]:
-        while plan := self._plans.get(factor):
-            yield plan.pop(0)
-        self._replan(factor)
-
-    def _repeats(self, factor: Factor) -> Iterator[Pair]:
-        """Pairs that were drawn at random, so that agreement can be set beside the accuracy."""
-        earlier = list(self.store.about(factor.key).values())[:-FORGOTTEN]
-        pairs = [(row.a, row.b) for row in earlier if row.asked == "random"]
-        yield from self._rng.permutation(pairs).tolist()
-
-    def _replan(self, *factors: Factor) -> None:
-        with self.lock:
-            self._stale |= dict.fromkeys(factors)
-            self._changed.notify()
-
-    def _read(self) -> None:
-        with self.lock:
-            judged = {image for row in self.store.rows.values() for image in row.pair}
-        known = None
-        try:
-            for _ in self.learning.read_images(judged):
-                if self._closed:
-                    return
-                if self.learning.known is not known:
-                    known = self.learning.known
-                    self._replan(*self.factors.in_turn)
-        except Exception as error:  # Whatever stops the model, judging can go on.
-            warn(f"The images have no features, so pairs are random. {error}")
-            self.learning.give_up(str(error))
-
-    def _plan(self) -> None:
-        while True:
-            with self.lock:
-                self._changed.wait_for(
-                    lambda: self._closed or (self._stale and self.learning.known)
-                )
-                if self._closed or not (known := self.learning.known):
-                    return
-                factor = next(iter(self._stale))
-                del self._stale[factor]
-                rows, open_ = self.store.about(factor.key).values(), self._open(factor)
-                left_out = self.store.absent()
-            pairs = known.informative(factor, rows, open_, left_out, self._planning_rng)
-            plan = list(itertools.islice(pairs, choosing.ROUND))
-            with self.lock:
-                self._plans[factor] = plan
-
-    def _open(self, factor: Factor) -> list[Pair]:
-        """The pairs that were asked and have no answer."""
-        about = (row for row in self.store.rows.values() if factor.key in row.factors)
-        skipped = [(row.a, row.b) for row in about if row.relation == "skip"]
-        queued = (question for tab in self._tabs.values() for question in tab.queue)
-        return skipped[-_SKIPS:] + [q.pair for q in queued if q.factor == factor]
-
-
-def _row(question: Question, given: str, judge: str) -> StoredRow:
-    _, factor, a, b, asked = question
-    relation = _RELATIONS.get(given, given)
-    if given in ("exclude_left", "exclude_right"):
-        relation, (a, b) = "exclude", (a, a) if given == "exclude_left" else (b, b)
-    elif relation not in (*RELATIONS[factor.kind], "skip"):
-        raise UserError(f"{given!r} is no answer to a question about {factor.name!r}.")
-    return StoredRow(a, b, relation, (factor.key,), judge, asked)
+        return row

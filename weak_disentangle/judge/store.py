@@ -1,294 +1,261 @@
-"""The CSV of pairs, which is all the state there is. A change is on disk before it counts."""
+"""The record of answers: the CSV of pairs, and its rows about the gallery as `Judgements`."""
 
-import codecs
-import contextlib
-import csv
-import dataclasses
 import datetime
-import io
-import itertools
+import hashlib
 import os
+import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Self
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
 
-import filelock
+import numpy as np
 
 from weak_disentangle import files
-from weak_disentangle.datasets.load import TABLES
-from weak_disentangle.errors import UserError
-from weak_disentangle.io import csvfile, csvlayout
-from weak_disentangle.io.text import fold, some, tidy
+from weak_disentangle.errors import UserError, collected_notices
+from weak_disentangle.io import csvfile
+from weak_disentangle.io.text import fold, tidy
 from weak_disentangle.judge.gallery import Gallery
+from weak_disentangle.judge.pairfile import (
+    FileFault,
+    PairFile,
+    Stamp,
+    being_saved,
+    fault_of,
+    stamp_of,
+)
+from weak_disentangle.judgements.judgements import NO_REVIEW, SKIP, Judgements, Relation
 from weak_disentangle.judgements.paths import Finder
-from weak_disentangle.judgements.rows import PAIR_COLUMNS, read_pairs
+from weak_disentangle.judgements.rows import read_judgements
 
-COLUMNS = (*PAIR_COLUMNS, "judge", "time", "asked", "before_review")
-ANSWERS = ("greater", "less", "equal", "same", "different")
-_ORDERS = {1: "greater", -1: "less", 0: "equal"}
-
-
-@dataclasses.dataclass(frozen=True)
-class StoredRow:
-    a: int  # Numbers in the gallery.
-    b: int
-    relation: str  # One of `ANSWERS`, or skip, exclude or change.
-    factors: tuple[str, ...]  # Folded names. The page writes one.
-    judge: str = ""
-    asked: str = ""  # chosen, random or repeat. Empty in a row that the page did not write.
-    before_review: str = ""  # The relation first given, once the row is confirmed or changed.
-
-    @property
-    def is_answer(self) -> bool:
-        return self.relation in ANSWERS
-
-    @property
-    def pair(self) -> frozenset[int]:
-        return frozenset((self.a, self.b))
+# Seconds for which a file that another program has changed must lie still before it is believed.
+STILL = 0.3
+STILL_IF_CUT_SHORT = 5.0  # A file that lacks its last rows may be half saved.
+_NOTES = ("answer_id", "overlap", "seconds")
+Cells = Mapping[str, str]
 
 
 class AnswerStore:
-    """A file's rows about the gallery's images, each under a serial number.
+    """Each row has an id, which lasts through a restart and through another program's save.
 
-    Lines that it does not change stay as they are written: titles, comments, other columns, rows
-    about other folders. New lines take the file's separator and line ending.
+    Attributes:
+      judgements: the rows about the gallery's images, by their numbers there, in the file's order.
+      notes: the same rows' other cells that the page needs, by column.
+      dropped: rows that were in the file until another program saved it without them.
+      changes: a count that rises whenever the rows do anything but grow.
     """
 
-    def __init__(self, path: str | os.PathLike[str], gallery: Gallery) -> None:
-        self.path, self.gallery = Path(os.path.abspath(os.path.expanduser(path))), gallery
+    def __init__(
+        self, path: str | os.PathLike[str], gallery: Gallery, encoding: str | None = None
+    ) -> None:
+        self.given, self.gallery = Path(path).expanduser(), gallery
+        self.path = Path(os.path.abspath(self.given))
         if self.path.is_dir():
             raise UserError(f"{path} is a folder. Name a CSV of pairs, such as pairs.csv.")
-        self._serials = itertools.count()
-        self.spellings: dict[str, str] = {}  # Of the factors, by folded name.
-        self._load()
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[Self]:
-        """Makes this the file's one writer, until the block or the process ends."""
-        if self.path.suffix.lower() not in TABLES:
-            raise UserError(f"{self.path} is no CSV of pairs. Name a .csv file, such as pairs.csv.")
-        real = self.path.resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(real.with_name(f".{real.name}.lock"), thread_local=False)
+        self.encoding, self.changes = encoding, 0
         try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"Another `judge` is already writing {self.path}. Open its page, where several "
-                "judges can work at once, or stop it, or choose another --out."
-            ) from None
-        try:
-            if real.exists() and not os.access(real, os.W_OK):
-                raise UserError(
-                    f"{self.path} is read-only. Allow writing, or choose another --out."
-                )
-            yield self
-        finally:
-            lock.release()
+            self.file = PairFile(self.path, encoding)
+        except OSError as error:
+            raise fault_of(self.path, error) from None
+        self.judgements, self.notes = self._read(self.file)
+        self.dropped_path = self.path.with_name(f"{self.path.stem}.dropped.csv")
+        self.dropped: Sequence[Cells] = []
+        if self.dropped_path.is_file():
+            self.dropped = PairFile(self.dropped_path, None).rows()
+        self._noticed: tuple[Stamp, float] = self.file.stamp, 0.0
+        self._refusal: tuple[Stamp, FileFault, float] | None = None  # And until when it holds.
 
     def refresh(self) -> None:
-        """Reads the file again if another program has saved it. A deleted one is written anew."""
-        if self._stamp() != self._seen:
-            if self.path.exists():
-                self._load()
-            else:
-                self._as_on_disk = False
+        """Catches up with another program's save, or raises a `FileFault` until it can.
 
-    def create(self) -> None:
-        """Writes the header of a new file, which shows at the start that it can be written."""
-        if not self.path.exists():
-            self._rewrite(self._lines)
-
-    def add(self, row: StoredRow) -> int:
-        cells = {
-            "a": self.gallery.cell(row.a, self.path),
-            "b": self.gallery.cell(row.b, self.path),
-            "relation": row.relation,
-            "factor": "+".join(self.spellings[key] for key in row.factors),
-            "judge": row.judge,
-            "time": datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-            "asked": row.asked,
-        }
-        serial, line = next(self._serials), self._edited("", cells)
-        if self._as_on_disk:
-            self._append(line)
-            self._lines[serial] = line
-        else:
-            self._rewrite(self._lines | {serial: line})
-        self._keep(serial, row)
-        return serial
-
-    def remove(self, *serials: int) -> None:
-        self._rewrite({each: line for each, line in self._lines.items() if each not in serials})
-        for serial in serials:
-            self._count(self.rows.pop(serial), -1)
-
-    def review(self, serial: int, relation: str) -> None:
-        """Confirms or changes an answer, and keeps the first one beside it."""
-        row = self.rows[serial]
-        cells = {"relation": relation, "before_review": row.before_review or row.relation}
-        self._rewrite(self._lines | {serial: self._edited(self._lines[serial], cells)})
-        self.rows[serial] = dataclasses.replace(
-            row, relation=relation, before_review=cells["before_review"]
-        )
-
-    def about(self, factor: str) -> dict[int, StoredRow]:
-        """The answers on one factor, but for those about an image that is left out."""
-        return {
-            serial: row
-            for serial, row in self.rows.items()
-            if factor in row.factors and row.is_answer and row.a != row.b
-            if not (self.left_out[row.a] or self.left_out[row.b])
-        }
-
-    def absent(self) -> list[int]:
-        """The images that are left out, or known to be unusable."""
-        return [*+self.left_out, *self.gallery.unusable]
-
-    def _keep(self, serial: int, row: StoredRow) -> None:
-        self.rows[serial] = row
-        self._count(row, 1)
-
-    def _count(self, row: StoredRow, step: int) -> None:
-        if row.relation == "exclude":
-            self.left_out[row.a] += step
+        A program that saves in place empties the file first, and then writes it piece by piece.
+        """
+        if (stamp := stamp_of(self.path)) == self.file.stamp:
             return
-        for factor in row.factors:
-            self.times_asked[row.judge, factor, row.pair] += step
-            self.questions[row.judge, factor] += step
-            if row.is_answer:
-                self.answers[factor] += step
+        if self._refusal and self._refusal[0] == stamp and time.monotonic() < self._refusal[2]:
+            raise self._refusal[1]
+        if self._noticed[0] != stamp:
+            self._noticed = stamp, time.monotonic()
+            time.sleep(STILL)
+        if stamp_of(self.path) != stamp:
+            raise being_saved(self.path)
+        if stamp is None:
+            self.file.write()
+            return
+        try:
+            with collected_notices():
+                file = PairFile(self.path, self.encoding)
+            file.check_encoding()
+            found = self._read(file)
+        except OSError as error:
+            raise fault_of(self.path, error) from None
+        except UserError as error:
+            fault = FileFault(
+                f"{self.path.name} was changed. Mend it, and judging goes on. {error}"
+            )
+            self._refusal = stamp, fault, np.inf
+            raise fault from None
+        before = self.file.rows()
+        dropped = _lacking([*self.dropped, *before], file.rows())
+        if not file.table and before:
+            fault = FileFault(
+                f"{self.path} is empty. If no program is saving it, delete it: it is then written "
+                "anew, with every answer."
+            )
+            self._refusal = stamp, fault, np.inf
+            raise fault
+        believed = self._noticed[1] + STILL_IF_CUT_SHORT
+        cut_short = before and dropped and dropped[-1] is before[-1] and time.monotonic() < believed
+        if cut_short or stamp_of(self.path) != stamp:
+            self._refusal = stamp, being_saved(self.path), believed
+            raise self._refusal[1]
+        self._keep_dropped(dropped)
+        self._adopt(file, *found)
 
-    def _load(self) -> None:
-        seen = self._stamp()
-        content = self.path.read_bytes() if seen else b""
-        if content.strip():
-            table = _read_table(self.path)
-            found = self._read_rows(table)  # The last step that may refuse.
-            lines = self._read_lines(table.layout, content)
-        else:
-            self._separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
-            self._ending, self._mark, self._header = "\n", b"", list(COLUMNS)
-            found, lines = {}, {1: self._line(COLUMNS)}
-        self.rows: dict[int, StoredRow] = {}
-        self.times_asked: Counter[tuple[str, str, frozenset[int]]] = Counter()
-        self.questions: Counter[tuple[str, str]] = Counter()  # By judge and factor, skips too.
-        self.answers: Counter[str] = Counter()  # By factor.
-        self.left_out: Counter[int] = Counter()  # By image.
-        self._lines: dict[int, str] = {}
-        for (number, line), serial in zip(lines.items(), self._serials, strict=False):
-            self._lines[serial] = line
-            if number in found:
-                self._keep(serial, found[number])
-        self._seen, self._as_on_disk = seen, self._content(self._lines) == content
-
-    def _read_rows(self, table: csvfile.Table) -> dict[int, StoredRow]:
-        """By line number."""
-        finder, problems = Finder(), list(table.problems)
-        names, lists = read_pairs(table, finder, problems)
-        paths = list(finder.numbers)
-        excused = set(lists["exclude"].rows[:, 0]) if "exclude" in lists else set()
-        numbers = self.gallery.numbers(paths)
-        notes = {
-            name: dict(zip(table.lines, table.text(column), strict=True))
-            for name in ("judge", "asked", "before_review")
-            if (column := table.find(name, f"{name}s")) is not None
-        }
-        keys, rows = list(map(fold, names)), dict[int, StoredRow]()
-        for kind, pairs in lists.items():
-            assert pairs.lines is not None
-            for i, (line, ends) in enumerate(zip(pairs.lines, pairs.rows, strict=True)):
-                if excused.isdisjoint(ends):
-                    absent = (paths[end] for end in ends if paths[end] in finder.missing)
-                    problems += [(int(line), finder.missing[path]) for path in absent]
-                a, b = (numbers[end] for end in ends)
-                if a is None or b is None:
-                    continue
-                relation = (
-                    _ORDERS[pairs.order[i]] if kind == "rank" and pairs.order is not None else kind
-                )
-                earlier = rows[line].factors if line in rows else ()
-                factors = (*earlier, *itertools.compress(keys, pairs.factors[i]))
-                more = {name: tidy(cells[line]) for name, cells in notes.items()}
-                rows[line] = StoredRow(
-                    a, b, "same" if kind == "share" else relation, factors, **more
-                )
-        csvfile.refuse(table.path, set(problems))
-        self.spellings |= zip(keys, names, strict=True)
-        return rows
-
-    def _read_lines(self, layout: csvlayout.CsvLayout, content: bytes) -> dict[int, str]:
-        """Each row or other line by its first line's number, with the columns that it lacks."""
-        texts, header = csvlayout.read_lines(self.path)[0], layout.header or []
-        self._separator = layout.separator
-        self._ending = "\r\n" if texts[0].endswith("\r\n") else "\n"
-        # Any name can be written in UTF-8. Excel needs the mark to know that a file is.
-        self._mark = b"" if content == "".join(texts).encode() else codecs.BOM_UTF8
-        self._header = [fold(tidy(name)) for name in header]
-        lacking = [name for name in COLUMNS if {name, f"{name}s"}.isdisjoint(self._header)]
-        self._header += lacking
-        lines = dict(enumerate(texts, 1))
-        for before, through, cells in csvlayout.parse(texts, layout.separator):
-            text = "".join(lines.pop(number) for number in range(before + 1, through + 1))
-            if lacking and (through == layout.skip or cells == header):
-                text = self._line([*header, *lacking])
-            elif lacking and through > layout.skip:
-                text = self._edited(text, {})
-            lines[before + 1] = text
-        return {number: lines[number].rstrip("\r\n") + self._ending for number in sorted(lines)}
-
-    def _line(self, cells: Sequence[object]) -> str:
-        text = io.StringIO()
-        dialect = "unix" if self._separator == " " else "excel"  # The first quotes every cell.
-        csv.writer(text, dialect, delimiter=self._separator, lineterminator="\r\n").writerow(cells)
-        return text.getvalue().removesuffix("\r\n") + self._ending
-
-    def _edited(self, line: str, changes: Mapping[str, str]) -> str:
-        written = next(csv.reader([line], delimiter=self._separator, skipinitialspace=True))
-        cells: list[object] = [*written, *[""] * len(self._header)]
-        for name, value in changes.items():
-            column = self._header.index(name if name in self._header else f"{name}s")
-            cells[column] = files.inert(value)
-        return self._line(cells[: len(self._header)])
-
-    def _content(self, lines: Mapping[int, str]) -> bytes:
-        return self._mark + "".join(lines.values()).encode()
-
-    def _rewrite(self, lines: dict[int, str]) -> None:
-        files.write_bytes(self.path.resolve(), self._content(lines), durable=True)
-        self._lines, self._seen, self._as_on_disk = lines, self._stamp(), True
-
-    def _append(self, line: str) -> None:
-        """In one write, which a kill cannot split. What a full disk splits is taken back."""
-        with self.path.open("ab", buffering=0) as file:
-            size, rest = file.tell(), line.encode()
-            try:
-                while rest:
-                    rest = rest[file.write(rest) :]
-                os.fsync(file.fileno())
-            except OSError:
-                file.truncate(size)
-                raise
-            finally:
-                self._seen = self._stamp()
-
-    def _stamp(self) -> tuple[int, ...] | None:
-        with contextlib.suppress(FileNotFoundError):
-            status = self.path.stat()
-            return status.st_ino, status.st_size, status.st_mtime_ns
-        return None
-
-
-def _read_table(path: Path) -> csvfile.Table:
-    advice = "It is untouched. Name another file."
-    try:
-        table = csvfile.read_table(path, expect=("relation",), lenient=True, allow_empty=True)
-    except UserError as error:
-        raise UserError(f"{path} is no CSV of pairs: {error} {advice}") from None
-    if any(table.find(name, f"{name}s") is None for name in PAIR_COLUMNS):
-        raise UserError(
-            f"{path} is no CSV of pairs, which has the columns {', '.join(PAIR_COLUMNS)}: "
-            f"it has {some(table.header, 8) if table.has_header else 'no header'}. {advice}"
+    def add(self, a: int, b: int, relation: Relation, factor: str, **cells: str) -> None:
+        """`cells` are those of the other columns, such as judge and asked."""
+        self.refresh()
+        folder = self.path.parent
+        line = self.file.append(
+            cells
+            | {"a": self.gallery.cell(a, folder), "b": self.gallery.cell(b, folder)}
+            | {"relation": relation.word, "factor": factor}
+            | {"time": datetime.datetime.now().astimezone().isoformat(timespec="seconds")}
         )
-    return table
+        who = {"judges": cells.get("judge", ""), "asked": cells.get("asked", "")}
+        about = [] if relation == Relation.EXCLUDE else [factor]
+        row = Judgements.of([a, b], relation, about, lines=line, **who)
+        self.judgements = Judgements.join([self.judgements, row])
+        for name, column in self.notes.items():
+            self.notes[name] = np.append(column, np.array([cells.get(name, "")], object))
+
+    def find(self, answer_id: str) -> int | None:
+        """The row with this id."""
+        rows = np.flatnonzero(self.notes["answer_id"] == answer_id)
+        return int(rows[0]) if len(rows) else None
+
+    def cells(self, row: int) -> Cells:
+        return self.file.cells(self.judgements.lines[row])
+
+    def remove(self, rows: Sequence[int] | np.ndarray) -> None:
+        """Like `change`, this takes rows that were found since the last `refresh`."""
+        gone = self.file.remove(self.judgements.lines[rows].tolist())
+        kept = np.delete(np.arange(len(self.judgements)), rows)
+        rest = self.judgements.take(kept)
+        rest = rest.replace(lines=rest.lines - np.searchsorted(gone, rest.lines))
+        self._adopt(self.file, rest, {name: column[kept] for name, column in self.notes.items()})
+
+    def change(self, row: int, relation: Relation, judge: str) -> None:
+        """Confirms or changes an answer, and keeps the first one beside it. A skip was none."""
+        said, first = self.judgements.relations.copy(), self.judgements.before_review.copy()
+        if first[row] == NO_REVIEW and said[row] != SKIP:
+            first[row] = said[row]
+        said[row] = relation
+        before = "" if first[row] == NO_REVIEW else Relation(first[row]).word
+        cells = {"relation": relation.word, "before_review": before, "reviewed_by": judge}
+        self.file.edit({self.judgements.lines[row]: cells})
+        changed = self.judgements.replace(relations=said, before_review=first)
+        self._adopt(self.file, changed, self.notes)
+
+    def rename(self, old: str, new: str) -> None:
+        """Renames a factor in every row, those about other folders too."""
+        self.refresh()
+        table, changes = PairFile(self.path, self.encoding).table, {}
+        for line in table.lines.tolist() if table else ():
+            names = [tidy(name) for name in self.file.cells(line)["factor"].split("+")]
+            if fold(old) in map(fold, names):
+                changes[line] = {
+                    "factor": "+".join(new if fold(n) == fold(old) else n for n in names)
+                }
+        if changes:
+            self.file.edit(changes)
+        self._read_again()
+
+    def settle_dropped(self, restore: bool) -> None:
+        """Puts the dropped rows back at the file's end, or lets them go."""
+        self.refresh()
+        if restore and self.dropped:
+            self.file.append(*self.dropped)
+            self._read_again()
+        self._keep_dropped([])
+
+    def on(self, factor: str) -> np.ndarray:
+        """(n,) bool: the rows about a factor, skips too."""
+        return self.judgements.with_factors([factor]).factors[:, 0]
+
+    def is_answer(self) -> np.ndarray:
+        """(n,) bool: the rows that answer a question of the page's."""
+        return self.judgements.relations <= Relation.EQUAL
+
+    def absent(self) -> set[int]:
+        """The images that are left out, or known to be unusable."""
+        return {*self.judgements.excluded.tolist(), *self.gallery.unusable}
+
+    def _adopt(self, file: PairFile, judgements: Judgements, notes: dict[str, np.ndarray]) -> None:
+        self.file, self.judgements, self.notes = file, judgements, notes
+        self.changes += 1
+
+    def _read_again(self) -> None:
+        file = PairFile(self.path, self.encoding)
+        self._adopt(file, *self._read(file))
+
+    def _keep_dropped(self, rows: Sequence[Cells]) -> None:
+        """On disk too, so that they outlive the server."""
+        if rows:
+            header = list(dict.fromkeys(name for row in rows for name in row if name))
+            cells = ([row.get(name, "") for name in header] for row in rows)
+            files.write_bytes(self.dropped_path, files.to_csv(header, cells), durable=True)
+        elif self.dropped:
+            self.dropped_path.unlink(missing_ok=True)
+        self.dropped = rows
+
+    def _read(self, file: PairFile) -> tuple[Judgements, dict[str, np.ndarray]]:
+        if not (table := file.table):
+            return Judgements.of([], [], ()), {name: np.zeros(0, object) for name in _NOTES}
+        finder, problems = Finder(), list(table.problems)
+        written = read_judgements(table, finder, problems)
+        paths = list(finder.numbers)
+        lost = np.array([path in finder.missing for path in paths], bool)[written.images]
+        lost[np.isin(written.images, written.excluded).any(axis=1)] = False
+        for row, side in np.argwhere(lost):
+            why = finder.missing[paths[written.images[row, side]]]
+            problems.append((int(written.lines[row]), why))
+        csvfile.refuse(table.path, set(problems))
+        judgements = written.renumbered(self.gallery.numbers(paths))
+        rows = np.searchsorted(table.lines, judgements.lines)
+
+        def column(name: str) -> np.ndarray:
+            cells = [""] * len(table) if table.find(name) is None else table.text(name)
+            return np.array(cells, object)[rows]
+
+        notes = {name: column(name) for name in _NOTES}
+        notes["answer_id"] = _ids(judgements, notes["answer_id"], column("time"))
+        return judgements, notes
+
+
+def _ids(judgements: Judgements, written: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """A row with no id of its own is known by what a review does not change."""
+    ids, seen = [], Counter[str]()
+    sets = np.packbits(judgements.factors, axis=1).tolist()
+    facts = zip(judgements.images.tolist(), sets, judgements.judges, times, strict=True)
+    for own, fact in zip(written, facts, strict=True):
+        name = own or hashlib.sha1(repr(fact).encode()).hexdigest()[:16]
+        ids.append(f"{name}.{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    return np.array(ids, object)
+
+
+def _lacking(before: Sequence[Cells], now: Sequence[Cells]) -> list[Cells]:
+    """The rows of `before` that are gone. One that was only edited, or lost its id, is not."""
+
+    def images(row: Cells) -> frozenset[str]:
+        return frozenset(fold(PureWindowsPath(row.get(side, "")).name) for side in "ab")
+
+    ids = {row.get("answer_id") for row in before} & {row.get("answer_id") for row in now}
+    ids -= {None, ""}
+    unclaimed = Counter(images(row) for row in now if row.get("answer_id") not in ids)
+    lacking = []
+    for row in (row for row in before if row.get("answer_id") not in ids):
+        unclaimed[images(row)] -= 1
+        if unclaimed[images(row)] < 0:
+            lacking.append(row)
+    return lacking

@@ -1,6 +1,6 @@
 // Images at full resolution, side by side, which move together.
 
-import { $, element, percent, source } from "./common.js";
+import { $, element, letter, percent, source } from "./common.js";
 
 const dialog = $("#zoom");
 const panes = () => [...dialog.querySelectorAll(".pane")];
@@ -16,19 +16,20 @@ export function zoom(images) {
 }
 
 /** A small picture of `image`, which opens `together` at full resolution. */
-export function thumbnail(image, together = [image]) {
-  const picture = element("img", { src: source(image, "small"), alt: image.name, loading: "lazy" });
-  const attributes = { type: "button", class: "thumb", title: image.name };
+export function thumbnail(image, together = [image], label = image.name || "Image") {
+  const picture = element("img", { src: source(image, "small"), alt: label, loading: "lazy" });
+  const attributes = { type: "button", class: "thumb", title: label };
   return element("button", { ...attributes, click: () => zoom(together) }, picture);
 }
 
 function figure(image) {
-  const attributes = { src: source(image, "full"), alt: image.name, draggable: false };
+  const label = image.name || "Image";
+  const attributes = { src: source(image, "full"), alt: label, draggable: false };
   const pane = element("div", {
     class: "pane",
     tabindex: 0,
     role: "group",
-    "aria-label": image.name,
+    "aria-label": label,
     scroll: () => follow(pane),
     pointermove: (event) => {
       const dragged = event.buttons && event.pointerType === "mouse";
@@ -38,13 +39,21 @@ function figure(image) {
   return element("figure", {}, pane, element("figcaption", { class: "quiet" }, image.name));
 }
 
+/** At a scale of 1 a large image shows pixel for pixel, and a small one fills its pane. */
 function resize() {
   dialog.querySelector("output").textContent = percent(scale);
   for (const pane of panes()) {
     const picture = pane.firstChild;
-    if (picture.naturalWidth) picture.width = picture.naturalWidth * scale;
+    const { naturalWidth: width, naturalHeight: height } = picture;
+    const fit = Math.min(pane.offsetWidth / width, pane.offsetHeight / height);
+    if (width) picture.width = Math.floor(width * Math.max(1, fit) * scale);
     place(pane);
   }
+}
+
+function magnify(times) {
+  scale = Math.min(16, Math.max(1 / 16, scale * times));
+  resize();
 }
 
 function place(pane) {
@@ -63,13 +72,13 @@ function follow(moved) {
 }
 
 for (const button of dialog.querySelectorAll("[data-times]")) {
-  button.addEventListener("click", () => {
-    scale = Math.min(16, Math.max(1 / 16, scale * button.dataset.times));
-    resize();
-  });
+  button.addEventListener("click", () => magnify(button.dataset.times));
 }
 dialog.addEventListener("keydown", (event) => {
-  if (event.key.toLowerCase() !== "z" || event.repeat) return;
+  const times = { "+": 2, "=": 2, "-": 0.5 }[event.key];
+  if (event.ctrlKey || event.metaKey) return;
+  if (times) magnify(times);
+  if (letter(event) !== "z" || event.repeat) return;
   event.stopPropagation();
   dialog.close();
 });
