@@ -44,18 +44,22 @@ def choose(
 
 
 def from_recipe(
-    recipe: Mapping[str, object], backbone: str | None = None, features_file: str | None = None
+    recipe: Mapping[str, object],
+    backbone: str | None = None,
+    features_file: str | None = None,
+    encoding: str | None = None,
 ) -> Backbone:
     """The backbone that a run was trained with.
 
     Args:
       backbone: where the same weights are now, if their folder has moved.
       features_file: the embeddings of the new images, on the user's word.
+      encoding: of that file's text, if it is not the run's.
     """
     recorded = read_recipe(recipe)
     how = recorded["preprocessing"]
     if recorded["file"]:
-        file, encoding = features_file or recorded["file"], recorded.get("encoding")
+        file, encoding = features_file or recorded["file"], encoding or recorded.get("encoding")
         return Precomputed(how, file, encoding, recorded, vouched=bool(features_file))
     if features_file:
         raise UserError(
