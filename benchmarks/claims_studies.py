@@ -88,7 +88,9 @@ def shoot(design: StudyDesign, rng: np.random.Generator) -> tuple[Shots, np.ndar
     count = design.specimens
     traits = rng.normal(size=2 * count)
     if design.paired:  # Most of a specimen's level lasts, and each changes in its own way.
-        traits = np.sqrt(0.7) * np.tile(traits[:count], 2) + np.sqrt(0.3) * rng.normal(size=2 * count)
+        traits = np.sqrt(0.7) * np.tile(traits[:count], 2) + np.sqrt(0.3) * rng.normal(
+            size=2 * count
+        )
     in_a, (fewest, most) = np.arange(2 * count) < count, design.images
     luck = rng.random(2 * count)
     if design.telling_size:
@@ -128,7 +130,9 @@ def simulate(design: StudyDesign, source: Source, rng: np.random.Generator) -> S
     if design.within_camera:
         columns["camera"] = shots.cameras.astype(str)
     table = ImageTable([""] * count, columns, "specimen")
-    return Simulated(table, rng.permutation(features) if design.useless else features, rows.usable(), within)
+    return Simulated(
+        table, rng.permutation(features) if design.useless else features, rows.usable(), within
+    )
 
 
 def analyse(study: Simulated) -> record.Contrast | None:

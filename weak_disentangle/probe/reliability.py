@@ -193,7 +193,7 @@ def _sentences(found: Reliability) -> list[str]:
         sentences.append(f"{text}.")
     if (top := found["ceiling"])["value"] is not None:
         sentences.append(
-            f"By the judges' agreement, no code could be more accurate than about "
-            f"{top['value']:.0%} ({top['low']:.0%} to {top['high']:.0%})."
+            f"The judges' agreement puts the ceiling of any code's accuracy at {top['value']:.0%} "
+            f"({top['low']:.0%} to {top['high']:.0%})."
         )
     return sentences

@@ -57,7 +57,7 @@ def not_at_random(
     """Signs that the `judged` pairs (n, 2) were not drawn from all that cross the groups."""
     judged, drawn = np.unique(judged, axis=0), crossing.draw(DRAWN, np.random.default_rng(0))
     every = crossing.listed[0]
-    evenly = every[np.random.default_rng(0).integers(len(every), size=DRAWN)]
+    evenly = every[np.random.default_rng(0).integers(len(every), size=len(drawn))]
     for name in (name for name in table.columns if name not in skipped):
         parts = Partition.by(table, name)
         if table.columns[name].dtype.kind == "f" and len(parts.names) > MOST_GROUPS:

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,14 @@ from weak_disentangle.probe.contrast.groups import (
 )
 from weak_disentangle.probe.contrast.intervals import Uncertain
 from weak_disentangle.probe.contrast.powered import CrossFit, Powered, compare
+from weak_disentangle.probe.orders import IMPLIED
+from weak_disentangle.probe.probe import Probe
 
 LEVEL = 0.95
 FEWEST_JUDGEMENTS = 20
 FEWEST_SPECIMENS = 3
 MANY_STRATA = 6  # From so many on they are a sample, as animals are, and not given, as cameras are.
+FEWEST_SETS = 10
 NARROWER = 0.75  # The width, as a share of the present one, for which advice is given.
 
 
@@ -54,6 +57,7 @@ class Grouping:
     specimens: np.ndarray  # (N,)
     specimen: str | None  # The column that names them.
     sampled_strata: bool
+    lookalikes: np.ndarray | None = None  # (N,) sets of images that may be one specimen.
 
     @classmethod
     def of(
@@ -62,9 +66,8 @@ class Grouping:
         by: str,
         within: str | None = None,
         only: Sequence[str] = (),
-        specimens: np.ndarray | None = None,
     ) -> "Grouping":
-        """`only` chooses groups, and their order. `specimens` (N,) replace the table's."""
+        """`only` chooses groups, and their order."""
         groups = _chosen(table, by, only) if only else groups_of(table, by)
         strata, within = strata_of(table, within, groups), within and table.name_of(within)
         grouped = (groups.of_image >= 0) & (strata >= 0)
@@ -73,8 +76,21 @@ class Grouping:
         if sampled and not table.specimen:
             own = np.where(strata < 0, strata.max() + 1 + np.arange(len(table)), strata)
             return cls(table, groups, within, strata, own, within, sampled)
-        specimens = table.specimens if specimens is None else specimens
-        return cls(table, groups, within or None, strata, specimens, table.specimen, sampled)
+        return cls(table, groups, within or None, strata, table.specimens, table.specimen, sampled)
+
+    def with_lookalikes(self, sets: np.ndarray) -> "Grouping":
+        """Where no specimens are named, the images of one of the `sets` (N,) may err together. A
+        handful of sets are rather the steps of a factor.
+        """
+        apt = not self.specimen and FEWEST_SETS <= len(np.unique(sets)) < len(sets)
+        return dataclasses.replace(self, lookalikes=sets) if apt else self
+
+    @property
+    def clusterings(self) -> list[np.ndarray]:
+        """Each (N,) is a way in which pairs may depend on each other."""
+        coarser = self.sampled_strata and self.specimen != self.within
+        others = [self.strata if coarser else None, self.lookalikes]
+        return [self.specimens, *(each for each in others if each is not None)]
 
     def count(self, images: np.ndarray) -> int:
         """How many specimens these images show."""
@@ -127,9 +143,8 @@ def contrast(
     couples = itertools.combinations(range(len(groups.names)), 2)
     samples, unanswered = [], list[record.Unanswered]()
     for sample in (grouping.sample(first, a, b) for a, b in couples):
-        if why := _lacking(grouping, sample):
-            a, b = groups.names[sample.a], groups.names[sample.b]
-            unanswered.append({"a": a, "b": b, "judgements": len(sample.pairs), "why": why})
+        if lacking := _lacking(grouping, sample):
+            unanswered.append(lacking)
         else:
             samples.append(sample)
     if comparisons is not None and comparisons < max(len(samples), 1):
@@ -158,7 +173,10 @@ def contrast(
         return found
     fitted = CrossFit.of(groups.of_image, rows.images, codes_from)
     found["contrasts"] = [_answer(grouping, x, fitted, comparisons, factor) for x in samples]
-    found["sentences"] = telling.estimand(found, grouping.sampled_strata) + telling.sources(
+    found["sentences"] = telling.estimand(
+        found, grouping.sampled_strata, grouping.lookalikes is not None
+    )
+    found["sentences"] += telling.sources(
         unmarked=sum(x.unmarked for x in samples),
         unused=sum(x.unused for x in samples),
         ungrouped=int(np.sum(Partition.by(table, groups.column).of_image < 0)),
@@ -166,6 +184,20 @@ def contrast(
     )
     found["warnings"] = _warnings(grouping, samples, factor)
     return found
+
+
+def refitting(probe: Probe, rows: Judgements) -> Callable[[np.ndarray], np.ndarray]:
+    """`codes_from`, by a probe that was fitted to `rows` and to no other factor."""
+    (factor,), (whole,) = probe.joint.factors, probe.joint.fits
+
+    def codes_from(chosen: np.ndarray) -> np.ndarray:
+        # The probe has left out some rows, and made copies of an image one. Lines tell its rows.
+        kept = ~np.isin(factor.judgements.lines, rows.lines[~chosen])
+        kept &= factor.judgements.asked != IMPLIED  # Those follow from the held-out rows too.
+        codes = probe.design.values @ factor.fit(probe.design, kept, whole).weights[:, 0]
+        return codes / (codes.std() or 1)
+
+    return codes_from
 
 
 def _chosen(table: ImageTable, by: str, only: Sequence[str]) -> Partition:
@@ -187,31 +219,31 @@ def _divide_alike(one: np.ndarray, other: np.ndarray) -> bool:
     return bool((one >= 0).all()) and cells == len(np.unique(one)) == len(np.unique(other))
 
 
-def _lacking(grouping: Grouping, sample: _Sample) -> str | None:
+def _lacking(grouping: Grouping, sample: _Sample) -> record.Unanswered | None:
     """Why the comparison cannot be made, if it cannot."""
-    names = [grouping.groups.names[k] for k in (sample.a, sample.b)]
-    sides = sample.crossing.first, sample.crossing.second
+    names, within = [grouping.groups.names[k] for k in (sample.a, sample.b)], grouping.within
+    sides, count = (sample.crossing.first, sample.crossing.second), len(sample.pairs)
+
+    def lacks(what: Literal["judgements", "specimens"], why: str) -> record.Unanswered:
+        return {"a": names[0], "b": names[1], "judgements": count, "lacks": what, "why": why}
+
     if not sides[0].any():
-        return telling.no_partners(names, grouping.within)
+        return lacks("specimens", telling.no_partners(names, within))
     for name, side in zip(names, sides, strict=True):
-        if (count := grouping.count(side > 0)) < FEWEST_SPECIMENS:
-            return telling.few_specimens(name, count, FEWEST_SPECIMENS, grouping.within)
-    needed = min(FEWEST_JUDGEMENTS, len(sample.crossing.listed[0]))
-    if len(sample.pairs) < needed:
-        return telling.few_judgements(len(sample.pairs), needed, sample.unused, grouping.within)
+        if (held := grouping.count(side > 0)) < FEWEST_SPECIMENS:
+            return lacks("specimens", telling.few_specimens(name, held, FEWEST_SPECIMENS, within))
+    if count < (needed := min(FEWEST_JUDGEMENTS, len(sample.crossing.listed[0]))):
+        return lacks("judgements", telling.few_judgements(count, needed, sample.unused, within))
     for name, images in zip(names, sample.pairs.T, strict=True):
-        if (count := grouping.count(images)) < FEWEST_SPECIMENS:
-            return telling.few_judged(name, count)
+        if (shown := grouping.count(images)) < FEWEST_SPECIMENS:
+            return lacks("judgements", telling.few_judged(name, shown))
     return None
 
 
 def _answer(
     grouping: Grouping, sample: _Sample, fitted: CrossFit, comparisons: int, factor: str
 ) -> record.Contrast:
-    clusterings = [grouping.specimens]
-    if grouping.sampled_strata and grouping.specimen != grouping.within:
-        clusterings.append(grouping.strata)
-    found = compare(sample.crossing, sample.pairs, sample.answers, fitted, clusterings)
+    found = compare(sample.crossing, sample.pairs, sample.answers, fitted, grouping.clusterings)
 
     def bounded(estimate: Uncertain) -> record.Bounded:
         low, high = estimate.interval(1 - (1 - LEVEL) / comparisons)  # Bonferroni's correction.

@@ -81,7 +81,9 @@ def estimate(judged: Terms, clusters: np.ndarray, others: Sequence[Terms] = ()) 
     by_side = np.bincount(side, squares)[present] + IMAGINED * crowding[present] / sizes
     independent = float(judged.errors @ judged.errors) + IMAGINED / len(own) ** 2
     variance = max(by_side.sum() - twice, independent)
-    freedom = max(variance, by_side.sum() / 2) ** 2 / np.sum(by_side**2 / np.maximum(sizes - 1, 1))
+    # Satterthwaite's rule. Both sides hold what is counted twice, so its doubt is taken out once.
+    doubt = np.sum(by_side**2 / np.maximum(sizes - 1, 1))
+    freedom = max(variance, by_side.max()) ** 2 / max(doubt - twice**2 / len(own), doubt / 2)
 
     smaller = min(1 / np.sum(np.bincount(end, judged.weights) ** 2) for end in own.T)
     value = float(np.clip(sum(part.mean for part in parts), 0, 1))

@@ -48,6 +48,7 @@ class Unanswered(TypedDict):
     a: str
     b: str
     judgements: int
+    lacks: Literal["judgements", "specimens"]
     why: str
 
 

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 from weak_disentangle.io.text import counted
 from weak_disentangle.probe.contrast.record import Bounded, Contrast, Contrasts
 
+SORTED = (
+    "These rows look like a sorted order, with each image set against the next. Such pairs are no "
+    "random sample, and draw the figure to 50%. Write `chosen` in a column `asked` for them, and "
+    "judge random pairs with --between."
+)
+
 
 def share(found: Bounded) -> str:
     return f"{found['value']:.1%} ({found['low']:.1%} to {found['high']:.1%})"
@@ -44,7 +50,7 @@ def details(one: Contrast) -> list[str]:
     return [alone, narrower]
 
 
-def estimand(found: Contrasts, sampled_strata: bool) -> list[str]:
+def estimand(found: Contrasts, sampled_strata: bool, lookalikes: bool) -> list[str]:
     within, specimen = found["within"], found["specimen"]
     paired = f" with the same {within}" if within else ""
     sentences = [
@@ -56,9 +62,10 @@ def estimand(found: Contrasts, sampled_strata: bool) -> list[str]:
     if specimen:
         sentences.append(f"Each {specimen} counts equally, however often it was photographed.")
     else:
+        allowed = ", though the interval allows for look-alikes" if lookalikes else ""
         sentences.append(
-            "Each image counts as a specimen, and look-alikes as one. If several show one "
-            "specimen the interval is too narrow: train with --config.specimen=COLUMN."
+            f"Each image counts as a specimen{allowed}. If several show one specimen, the "
+            "interval may be too narrow: train with --config.specimen=COLUMN."
         )
     if within and not sampled_strata:
         sentences.append(f"It holds for these few values of {within}, and not for new ones.")
