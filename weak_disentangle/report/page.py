@@ -6,6 +6,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jinja2
 from PIL import Image
@@ -23,7 +24,7 @@ from weak_disentangle.report import (
     traversals,
 )
 from weak_disentangle.report.album import Album
-from weak_disentangle.report.drawing import DPI, Rendered
+from weak_disentangle.report.drawing import DPI, Figure, Rendered
 from weak_disentangle.report.records import Setting, title_of
 from weak_disentangle.report.study import Entry, Study, setting
 from weak_disentangle.scores.display import data_uri, number
@@ -31,6 +32,16 @@ from weak_disentangle.scores.display import data_uri, number
 _ZOOM = 112 / DPI  # Screen pixels to a figure's.
 _SLIDER_BYTES, _TRAVERSAL_BYTES = 2_000_000, 1_200_000  # For all latents together.
 Column = Callable[[Entry], tuple[str, Setting]]  # A cell's text, and what sorts it if a number.
+
+
+class PaperKit(NamedTuple):
+    """What was made for a paper."""
+
+    methods: str
+    files: list[str]  # In paper/.
+    figures: list[Figure]  # Of what the page shows in other ways, so only their files are written.
+    maps: list[Figure]
+    notes: list[str]  # What could not be made, and why.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +55,7 @@ class Chosen:
     notes: Sequence[str]  # What could not be shown, and why.
     album: Album | None = None
     missing: Sequence[str] = ()  # What the page lacks of the user's images, and why.
+    kit: PaperKit | None = None
 
     @property
     def verdict(self) -> Verdict | None:
