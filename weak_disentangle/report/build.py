@@ -37,6 +37,8 @@ def write_report(
     }
     if study.judged:
         sections["learning"] = learning.figures(study, chosen.entry, chosen.verdict, series[member])
+    if chosen.kit:
+        sections |= {"maps": chosen.kit.maps, "kit": chosen.kit.figures}
     drawn = {name: list(map(drawing.render, found)) for name, found in sections.items()}
     contents: dict[str, bytes] = {}
     for rendered in itertools.chain(*drawn.values()):
