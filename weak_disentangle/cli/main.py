@@ -23,6 +23,8 @@ COMMANDS = {
     "report": "turn a run into one HTML page, with the paper's figures",
     "compare": "make one table of runs and outside encoders, over seeds",
     "encode": "write named codes for new images",
+    "contrast": "compare groups of images on a factor, with an interval that holds",
+    "explain": "show where in an image a code comes from",
     "find": "find images like one, or with more or less of a factor",
     "edit": "change one factor of real images, and keep the rest",
     "export": "write an encoder as one ONNX file",

@@ -17,7 +17,7 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.methods.base import Config, Learner, Method, Solution, Task
 from weak_disentangle.probe.basis import Basis
 from weak_disentangle.probe.gathering import Gathered, fit_dataset, gather
-from weak_disentangle.probe.probe import ProbeOptions
+from weak_disentangle.probe.probe import Probe, ProbeOptions
 from weak_disentangle.scores import ranking
 from weak_disentangle.scores.score import undefined
 from weak_disentangle.theory.supervision import Supervision, parse_sets
@@ -60,12 +60,16 @@ def check(task: Task, config: Config) -> None:
         )
 
 
-def solve(task: Task, config: Config, dataset: Dataset) -> Solution:
+def fit_as_configured(config: Config, dataset: Dataset) -> tuple[Probe, Gathered]:
     gathered = _gather(config, dataset)
     options = ProbeOptions(
         config.probe.numbers, restrictive=config.probe.restrictive, seed=config.seed
     )
-    probe = fit_dataset(dataset, gathered, options)
+    return fit_dataset(dataset, gathered, options), gathered
+
+
+def solve(task: Task, config: Config, dataset: Dataset) -> Solution:
+    probe, gathered = fit_as_configured(config, dataset)
     numbers = list(map(dataset.factor_names.index, probe.factor_names))
     state = {"mean": probe.basis.mean, "weights": probe.weights, "offset": probe.offset}
     state |= {f"axes_{i:02}": axes for i, axes in enumerate(probe.basis.axes.values())}
