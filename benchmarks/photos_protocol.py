@@ -42,7 +42,7 @@ class Photos:
     def compare(self, factor: str, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(n, 2) images -> (n,) answers."""
         if self.ratings:
-            seen = np.array([[rng.choice(self.ratings[factor][i]) for i in pair] for pair in pairs])
+            seen = np.reshape([rng.choice(self.ratings[factor][i]) for i in pairs.flat], (-1, 2))
         else:
             seen = self.truth[factor][pairs]
             seen = np.where(rng.random((len(pairs), 1)) < REVERSED, -seen, seen)

@@ -14,7 +14,7 @@ from weak_disentangle.judgements.questions import Prompt
 from weak_disentangle.probe.basis import SAMPLE, Design
 
 TextEncoder = Callable[[list[str]], np.ndarray]  # Texts -> (n, width) in an "embedding" block.
-SMOOTHING = 0.003  # A ridge, for each image.
+SMOOTHING = 0.03  # A ridge, for each image.
 TEMPLATES = ("{}", "a photo of {}.", "a picture of {}.")
 
 
