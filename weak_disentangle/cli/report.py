@@ -4,6 +4,9 @@ On your own judgements, it says what was learned, and shows your images by their
 judgements that may be mistakes. On a benchmark, it says which guarantees were reached, and draws
 those of the paper's figures that the results support. Figures are also saved in WORKDIR/figures/,
 as PNG and PDF with their numbers as CSV. It needs neither the data nor an accelerator.
+
+For your own judgements, WORKDIR/paper/ gets a methods paragraph, its references, and, if the data
+is at hand, one table of all images with their columns and codes.
 """
 
 import argparse
@@ -27,4 +30,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"{written.headline}\nMember:  {written.member}")
     if written.figures:
         print(f"Figures: {written.path.parent / 'figures'}")
+    if (paper := written.path.parent / "paper").is_dir():
+        print(f"Paper:   {paper}")
     print(f"Report:  {written.path}")

@@ -78,5 +78,6 @@ def not_at_random(
             yield (
                 f"No judged pair has an image whose {name} is "
                 f"{some((parts.names[k] for k in absent), 3)}. If those were added after the "
-                "judging, nothing corrects their codes: judge pairs of all images in a new file."
+                "judging, nothing corrects their codes: mark the rows so far as `chosen` in the "
+                "column `asked`, and judge new pairs with --between."
             )
