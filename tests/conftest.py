@@ -41,6 +41,19 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def gan_folder(tmp_path_factory):
+    """The folder of a finished `tiny.train`. Copy it before changing it.
+
+    Its name would match nothing if it were taken for a pattern, or for two folders.
+    """
+    import tiny  # It imports JAX, which many tests do without.
+
+    folder = tmp_path_factory.mktemp("gan") / ("Study [2024]" + "*\\x" * (os.name == "posix"))
+    tiny.train(folder)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright")

@@ -1,6 +1,7 @@
 """A run small enough for tests. Tests keep to these shapes, to share compiled programs."""
 
 import errno
+import io
 import json
 import os
 import subprocess
@@ -13,8 +14,10 @@ import numpy as np
 
 import weak_disentangle as wd
 from weak_disentangle import files
+from weak_disentangle.methods.registry import METHODS, load_plugin
 
 ROOT = Path(__file__).resolve().parents[1]
+PLUGIN = ROOT / "tests/cheap_method.py"
 CONFIG = "rank:factor=3"
 TINY = {"image_size": 8, "batch_size": 8, "steps": 20, "checkpoint_every": 10, "log_every": 5}
 
@@ -26,6 +29,28 @@ def train(workdir, config=CONFIG, **overrides):
 def arguments(workdir, config=CONFIG, **overrides):
     flags = [f"--config.{name}={value}" for name, value in (TINY | overrides).items()]
     return [f"--config={config}", *([f"--workdir={workdir}"] if workdir else []), *flags]
+
+
+def cheap(workdir, **overrides):
+    """A run of a second or so, for tests that are about folders and not about learning."""
+    return train(workdir, "rank:factor=0", **_cheap_fields() | overrides)
+
+
+def cheap_arguments(workdir, **overrides):
+    return [
+        f"--plugin={PLUGIN}",
+        *arguments(workdir, "rank:factor=0", **_cheap_fields() | overrides),
+    ]
+
+
+def _cheap_fields():
+    if "cheap" not in METHODS:
+        load_plugin(str(PLUGIN))
+    if not (data := files.cache_dir() / "cheap.npz").exists():
+        images = np.random.default_rng(0).integers(256, size=(6, 7, 8, 8, 1), dtype=np.uint8)
+        np.savez(content := io.BytesIO(), images=images)
+        files.write_bytes(data, content.getvalue())
+    return {"method": "cheap", "data": str(data)}
 
 
 def start(*args, script="main.py", **env):

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ParamSpec, TypeVar, cast
 
 from etils.epath.gpath import PosixGPath
@@ -113,9 +114,12 @@ class BucketPath(PosixGPath):
     read_bytes = _request(PosixGPath.read_bytes)
     read_text = _request(PosixGPath.read_text)
     rmtree = _request(PosixGPath.rmtree)
-    stat = _request(PosixGPath.stat)
     unlink = _request(PosixGPath.unlink)
     write_bytes = _request(PosixGPath.write_bytes)
+
+    @_request
+    def stat(self) -> SimpleNamespace:  # type: ignore[override]
+        return SimpleNamespace(st_size=super().stat().length)  # Under the name that pathlib uses.
 
     @_request
     def iterdir(self) -> Iterator["BucketPath"]:

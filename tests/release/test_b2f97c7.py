@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 
 RUNS = ("gan", "guided_csv", "vae", "plugin", "joint")
+QUICK = ("gan", "plugin")
 
 
 @pytest.fixture(scope="module")
@@ -22,17 +24,32 @@ def release(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_released_run_opens_encodes_reports_and_resumes(release, name, monkeypatch):
+@pytest.fixture
+def opened(release, name, monkeypatch, tmp_path):
+    """A copy of that run, what the release computed from it, and the images that it used."""
     monkeypatch.chdir(release)
     runpy.run_path("examples/own_method.py")
-    expected, workdir = json.loads(Path("expected.json").read_text())[name], f"runs/{name}"
-    run = wd.load(workdir)
+    workdir = shutil.copytree(f"runs/{name}", tmp_path / name)
+    run = wd.load(workdir, data="own/pairs.csv" if name == "guided_csv" else None)
     images = np.random.default_rng(0).random((4, *run.image_shape), np.float32)
+    return run, json.loads(Path("expected.json").read_text())[name], images
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_released_run_opens_with_its_scores_codes_and_data(opened):
+    run, expected, images = opened
     for now, then in zip(run.scores["models"], expected["scores"]["models"], strict=True):
         assert {key: now[key] for key in then} == then
     np.testing.assert_allclose(run.model().encode(images), expected["codes"], atol=1e-5)
+    assert run.dataset.factor_names == run.factor_names  # Other data would be refused.
 
+
+@pytest.mark.parametrize(
+    "name", [x if x in QUICK else pytest.param(x, marks=pytest.mark.slow) for x in RUNS]
+)
+def test_a_released_run_reports_and_resumes(opened):
+    run, expected, images = opened
+    workdir = run.workdir
     assert main(["report", f"--workdir={workdir}"]) == 0
     assert run.model().id in Path(workdir, "report.html").read_text()
 

@@ -3,6 +3,7 @@
 import time
 from pathlib import PurePosixPath
 
+import numpy as np
 import pytest
 import tiny
 from etils.epath import backend
@@ -43,14 +44,27 @@ def bucket(monkeypatch):
 
 
 def test_a_run_trains_resumes_and_loads_in_a_bucket(bucket, tmp_path):
-    tiny.train(bucket, steps=10)
-    tiny.train(bucket, steps=30)
+    tiny.cheap(bucket, steps=10)
+    tiny.cheap(bucket, steps=30)
     assert wd.load(bucket).model().checkpoints.steps() == [30, 20]
     assert (
         tiny.weights(wd.load(bucket).model())
-        == tiny.weights(tiny.train(tmp_path, steps=30).model())
+        == tiny.weights(tiny.cheap(tmp_path, steps=30).model())
     ).all()
     assert files.read_json(f"{bucket}/scores.json")["models"] == tiny.scores(tmp_path)
+    assert "data:image/png" in wd.load(bucket).report().path.read_text()
+
+
+def test_a_fit_in_a_bucket_is_replaced_with_no_renaming(bucket, tmp_path):
+    def fit(seed):
+        images = np.random.default_rng(seed).integers(256, size=(6, 7, 8, 8, 1), dtype=np.uint8)
+        np.savez(tmp_path / "a.npz", images=images)
+        fields = {"method": "probe", "data": tmp_path / "a.npz", "supervision.budget": 40}
+        tiny.train(bucket, "rank:factor=0", **fields)
+        return tiny.weights(wd.load(bucket).model())
+
+    assert not np.array_equal(fit(0), fit(1))
+    assert not [name for name in Bucket.store if ".refit" in name]
 
 
 def test_a_live_lease_is_refused_and_a_dead_one_lapses(bucket):

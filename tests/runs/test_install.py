@@ -7,8 +7,11 @@ import tiny
 
 
 def test_a_wheel_finds_its_configs_outside_the_checkout(tmp_path):
-    skipped = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__", "docs")
-    source = shutil.copytree(tiny.ROOT, tmp_path / "source", ignore=skipped)
+    skipped = shutil.ignore_patterns("__pycache__")
+    for folder in ("weak_disentangle", "configs", "tests/runs"):
+        shutil.copytree(tiny.ROOT / folder, tmp_path / "source" / folder, ignore=skipped)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(tiny.ROOT / name, source := tmp_path / "source")
     build = [
         sys.executable,
         "-m",
@@ -24,8 +27,8 @@ def test_a_wheel_finds_its_configs_outside_the_checkout(tmp_path):
         wheel.extractall(tmp_path / "site")
         names = wheel.namelist()
     assert not any(name.startswith(("configs/", "tests/")) for name in names)
-    assets = (source / "weak_disentangle/report/assets").iterdir()
-    assert {f"weak_disentangle/report/assets/{path.name}" for path in assets} <= set(names)
+    package = (path for path in (source / "weak_disentangle").rglob("*") if path.is_file())
+    assert {path.relative_to(source).as_posix() for path in package} <= set(names)
     code = (
         "import weak_disentangle as wd; print(wd.__file__)\n"
         "print(wd.load_config('rank:factor=3').supervision.rank, len(wd.load_config('full').sweep))"

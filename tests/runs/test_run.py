@@ -1,8 +1,8 @@
 """A run in one process: what it leaves, and how it meets faults."""
 
 import json
-import os
 import shutil
+from pathlib import Path
 
 import filelock
 import numpy as np
@@ -17,15 +17,13 @@ from weak_disentangle.cli.main import main
 from weak_disentangle.engine import loop
 from weak_disentangle.errors import Notice
 
-MEMBER = "members/rank-scale-seed0"
+GAN = "members/rank-scale-seed0"
+MEMBER = "members/rank-factor_0-seed0"
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    """Its name would match nothing if it were taken for a pattern, or for two folders."""
-    folder = tmp_path_factory.mktemp("run") / ("Study [2024]" + "*\\x" * (os.name == "posix"))
-    tiny.train(folder)
-    return folder
+    return Path(tiny.cheap(tmp_path_factory.mktemp("run")).workdir)
 
 
 @pytest.fixture
@@ -33,26 +31,31 @@ def copy(original, tmp_path):
     return shutil.copytree(original, tmp_path / "copy")
 
 
-def test_the_folder_holds_scores_pictures_and_curves(original, copy):
-    (model,) = tiny.scores(original)
+@pytest.fixture
+def gan(gan_folder, tmp_path):
+    return shutil.copytree(gan_folder, tmp_path / "gan")
+
+
+def test_the_folder_holds_scores_pictures_and_curves(gan):
+    (model,) = tiny.scores(gan)
     assert (model["status"], model["step"], model["seed"]) == ("finished", 20, 0)
     for score in [*model["consistency"], *model["restrictiveness"], model["metrics"]["mig"]]:
         assert score["low"] <= score["value"] <= score["high"]
     assert [(c["score"], c["factor"]) for c in model["guarantees"]["checks"]] == [
         ("consistency", 3)
     ]
-    assert json.loads((original / "config.json").read_text())["model"]["architecture"] == "dense"
-    assert len((original / "scores.csv").read_text().splitlines()) == 2
-    width, height = Image.open(original / MEMBER / "traversals.png").size
+    assert json.loads((gan / "config.json").read_text())["model"]["architecture"] == "dense"
+    assert len((gan / "scores.csv").read_text().splitlines()) == 2
+    width, height = Image.open(gan / GAN / "traversals.png").size
     assert width > 12 * 64
     assert height > 6 * 3 * 64
-    board = EventAccumulator(str(copy / MEMBER)).Reload()
+    board = EventAccumulator(str(gan / GAN)).Reload()
     assert [event.step for event in board.Scalars("loss/generator")] == [5, 10, 15, 20]
     assert [event.step for event in board.Scalars("consistency/scale")] == [0, 10, 20]
 
 
-def test_a_loaded_model_encodes_and_generates(original):
-    model = wd.load(original).model()
+def test_a_loaded_model_encodes_and_generates(gan_folder):
+    model = wd.load(gan_folder).model()
     images = model.generate(np.random.default_rng(0).standard_normal((5, 6)))
     assert images.shape == (5, 8, 8, 3)
     codes = model.encode(images)
@@ -65,13 +68,12 @@ def test_a_loaded_model_encodes_and_generates(original):
 
 
 def test_the_eval_binary_repeats_trainings_scores_and_adds_to_them(original, copy):
-    flags = f"--workdir={copy}", "--metrics=sap", "--sets=0+1", "--threshold=0.01", "--json"
-    out, err = tiny.finish(tiny.start(*flags, script="evaluate.py"))
+    flags = f"--workdir={copy}", "--metrics=sap", "--sets=0+1", "--json"
+    out, err = tiny.finish(tiny.start(*flags, f"--plugin={tiny.PLUGIN}", script="evaluate.py"))
     (after,), (before,) = json.loads(out)["models"], tiny.scores(original)
     assert after["consistency"] == before["consistency"]
     assert {"mig", "sap"} <= set(after["metrics"])
     assert after["sets"][0]["factors"] == [0, 1]
-    assert after["guarantees"]["threshold"] == 0.01
     assert tiny.scores(copy) == [after]
     assert "absl" not in err
 
@@ -80,19 +82,19 @@ def test_results_depend_on_neither_stops_nor_call_sizes_nor_streaming(
     original, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(loop, "_SECONDS_PER_CALL", 0)
-    tiny.train(tmp_path / "raised", steps=7)
-    raised = tiny.train(tmp_path / "raised", checkpoint_every=9).model()
+    tiny.cheap(tmp_path / "raised", steps=7)
+    raised = tiny.cheap(tmp_path / "raised", checkpoint_every=9).model()
     unbroken = wd.load(original).model()
     np.testing.assert_array_equal(tiny.weights(raised), tiny.weights(unbroken))
     tiny.assert_alike(
-        tiny.train(tmp_path / "stream", **{"hardware.stream": True}).model(), unbroken
+        tiny.cheap(tmp_path / "stream", **{"hardware.stream": True}).model(), unbroken
     )
 
 
-def test_a_finished_run_is_not_trained_again(copy, capsys):
-    before = tiny.snapshot(copy / "members")
-    assert main(["train", *tiny.arguments(copy, "rank:factor=scale")]) == 0
-    assert tiny.snapshot(copy / "members") == before
+def test_a_finished_run_is_not_trained_again(gan, capsys):
+    before = tiny.snapshot(gan / "members")
+    assert main(["train", *tiny.arguments(gan, "rank:factor=scale")]) == 0
+    assert tiny.snapshot(gan / "members") == before
     out, err = capsys.readouterr()
     assert "guarantees consistency of scale" in err
     assert "Device: CPU" in err
@@ -107,25 +109,25 @@ def test_a_finished_run_is_not_trained_again(copy, capsys):
     ("change", "message"),
     [
         ({"model.width": 2}, "model.width was 1 and is now 2"),
-        ({"supervision.rank": "shape"}, "supervision.rank was 'scale' and is now 'shape'"),
+        ({"supervision.rank": "1"}, "supervision.rank was 'factor_0' and is now 'factor_1'"),
         ({"steps": 10}, "already at step 20"),
     ],
 )
 def test_another_config_is_refused_and_changes_nothing(copy, change, message):
     before = tiny.snapshot(copy)
     with pytest.raises(wd.UserError, match=message):
-        tiny.train(copy, **change)
+        tiny.cheap(copy, **change)
     assert tiny.snapshot(copy) == before
 
 
 def test_another_methods_options_are_no_part_of_a_run(copy):
     with pytest.warns(Notice, match="guided.rank has no effect"):
-        assert tiny.train(copy, **{"guided.rank": 1}).model().step == 20
+        assert tiny.cheap(copy, **{"guided.rank": 1}).model().step == 20
 
 
 def test_a_folder_in_use_is_refused(copy):
     with filelock.FileLock(copy / "run.lock"), pytest.raises(wd.UserError, match="in use"):
-        tiny.train(copy, steps=30)
+        tiny.cheap(copy, steps=30)
     assert tiny.scores(copy)[0]["step"] == 20
 
 
@@ -139,44 +141,44 @@ def test_default_folders_follow_the_config_and_the_content_of_the_data(tmp_path,
     monkeypatch.chdir(tmp_path)
     images = np.random.default_rng(0).integers(256, size=(6, 7, 8, 8, 1), dtype=np.uint8)
     np.savez("a.npz", images=images)
-    fields = {"config": "rank:factor=0", "method": "encoder_only"}
-    first = tiny.train(None, data="a.npz", **fields).workdir
+    first = tiny.cheap(None, data="a.npz").workdir
     shutil.move("a.npz", "b.npz")
     with pytest.raises(wd.UserError, match="--data"):
         wd.load(first).evaluate("none")
     assert wd.load(first, data="b.npz").evaluate("none", quiet=True)["models"][0]["step"] == 20
-    assert tiny.train(None, data="b.npz", steps=30, **fields).workdir == first
-    assert tiny.train(None, data="b.npz", seed=1, **fields).workdir != first
+    assert tiny.cheap(None, data="b.npz", steps=30).workdir == first
+    assert tiny.cheap(None, data="b.npz", seed=1).workdir != first
     np.savez("b.npz", images=images[::-1])
     with pytest.raises(wd.UserError, match=r"the data \(b.npz\) differs"):
-        tiny.train(first, data="b.npz", steps=30, **fields)
+        tiny.cheap(first, data="b.npz", steps=30)
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(original, copy):
-    newest = copy / MEMBER / "checkpoints/20.safetensors"
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(gan_folder, gan):
+    newest = gan / GAN / "checkpoints/20.safetensors"
     content = bytearray(newest.read_bytes())
     content[len(content) // 2] ^= 1
     newest.write_bytes(content)
     with pytest.warns(Notice, match="damaged"):
-        (model,) = wd.load(copy).evaluate("none", samples=200, quiet=True)["models"]
+        (model,) = wd.load(gan).evaluate("none", samples=200, threshold=0.01, quiet=True)["models"]
     assert (model["status"], model["step"]) == ("running", 10)
+    assert model["guarantees"]["threshold"] == 0.01
     with pytest.warns(Notice, match="damaged"):
-        tiny.train(copy)
-    assert tiny.scores(copy) == tiny.scores(original)
+        tiny.train(gan)
+    assert tiny.scores(gan) == tiny.scores(gan_folder)
 
 
 def test_a_full_disk_loses_no_checkpoint(copy, monkeypatch):
     before = tiny.snapshot(copy / MEMBER / "checkpoints")
     tiny.fill_disk(monkeypatch, lambda path: path.suffix == ".safetensors")
     with pytest.raises(wd.UserError, match="No space left"):
-        tiny.train(copy, steps=30)
+        tiny.cheap(copy, steps=30)
     assert tiny.snapshot(copy / MEMBER / "checkpoints") == before
     monkeypatch.undo()
-    assert tiny.train(copy, steps=30).model().step == 30
+    assert tiny.cheap(copy, steps=30).model().step == 30
 
 
 def test_a_diverged_model_is_never_scored(tmp_path, capsys):
-    assert main(["train", *tiny.arguments(tmp_path, **{"optimizer.learning_rate": 1e30})]) == 1
+    assert main(["train", *tiny.cheap_arguments(tmp_path, **{"cheap.rate": 1e30})]) == 1
     assert "diverged" in capsys.readouterr().err
     (model,) = wd.load(tmp_path).evaluate(quiet=True)["models"]
     assert model["status"] == "diverged"
@@ -192,7 +194,7 @@ def test_a_record_with_a_key_missing_is_called_damaged(copy, path):
         part = part[key]
     del part[path[-1]]
     files.write_json(copy / "run.json", record)
-    for use in (wd.load, tiny.train):
+    for use in (wd.load, tiny.cheap):
         with pytest.raises(wd.UserError, match=f"run.json is damaged: .* has no {path[-1]}"):
             use(copy)
 
@@ -202,7 +204,7 @@ def test_a_result_with_a_key_missing_is_made_again(original, copy, key):
     result = files.read_json(copy / MEMBER / "result.json")
     files.write_json(copy / MEMBER / "result.json", {k: v for k, v in result.items() if k != key})
     assert wd.load(copy).scores["models"][0]["status"] == "running"
-    assert tiny.train(copy).scores["models"] == tiny.scores(original)
+    assert tiny.cheap(copy).scores["models"] == tiny.scores(original)
 
 
 def test_encode_replaces_its_own_codes_and_no_other_file(original, tmp_path, capsys):
@@ -219,5 +221,5 @@ def test_encode_replaces_its_own_codes_and_no_other_file(original, tmp_path, cap
 def test_a_folder_with_a_users_file_in_the_way_is_refused(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(wd.UserError, match=f"holds {name} but no run.json"):
-        tiny.train(tmp_path)
+        tiny.cheap(tmp_path)
     assert tiny.snapshot(tmp_path) == {tmp_path / name: b"mine"}

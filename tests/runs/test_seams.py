@@ -25,8 +25,7 @@ def mean_pixel(state, x):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_data_set_is_freed_with_its_run(tmp_path, stream):
-    chosen = {"data": write_data(tmp_path / "a.npz"), "method": "encoder_only"}
-    run = tiny.train(tmp_path / "run", "rank:factor=0", **chosen, **{"hardware.stream": stream})
+    run = tiny.cheap(tmp_path, **{"hardware.stream": stream})
     references = weakref.ref(run.dataset), weakref.ref(run.dataset.images)
     del run
     gc.collect()
@@ -67,8 +66,8 @@ def test_a_solved_method_is_fitted_again_only_when_its_data_changes(tmp_path, mo
         fit(write_data("b.npz"), first.workdir)
 
 
-def test_a_model_is_pure_functions_that_jit_and_differentiate(tmp_path):
-    model = tiny.train(tmp_path).model()
+def test_a_model_is_pure_functions_that_jit_and_differentiate(gan_folder):
+    model = wd.load(gan_folder).model()
     pure, z = model.pure(), np.random.default_rng(0).standard_normal((3, 6)).astype(np.float32)
     assert not any("moments" in name or "discriminators" in name for name in pure.params)
     images = jax.jit(pure.generate)(pure.params, z)

@@ -18,7 +18,7 @@ FEW = {"steps": 3}  # Rounding grows with every step of a GAN.
 
 @pytest.fixture(scope="module")
 def alone(tmp_path_factory):
-    run = tiny.train(
+    run = tiny.cheap(
         tmp_path_factory.mktemp("alone"), seeds=3, **FEW, **{"hardware.members_per_device": 1}
     )
     return {model.id: model for model in run.models}
@@ -32,34 +32,37 @@ def assert_as_alone(workdir, alone):
         tiny.assert_alike(model, alone[model.id])
 
 
-def test_members_that_differ_in_values_share_a_program_and_nothing_else(tmp_path, alone):
-    other = {"supervision.rank": "0/5", "model.pytorch_init": True, "model.head_bias": True}
+def test_members_that_differ_in_values_share_a_program_and_nothing_else(tmp_path):
+    other = {"supervision.rank": "0/1", "model.pytorch_init": True, "model.head_bias": True}
     sweep = [other, {"optimizer.learning_rate": 1e30}, {"seed": 2}]
+    gans = {"method": "gan", **FEW}
     with pytest.warns(Notice, match="diverged"):
-        first, broken, last = tiny.train(tmp_path / "sweep", sweep=sweep, **FEW).models
+        first, broken, last = tiny.cheap(tmp_path / "sweep", sweep=sweep, **gans).models
+    one_by_one = {"sweep": sweep[::2], "hardware.members_per_device": 1}
+    alone = tiny.cheap(tmp_path / "alone", **one_by_one, **gans).models
     assert broken.status == "diverged"
-    tiny.assert_alike(last, alone["rank-scale-seed2"])
-    tiny.assert_alike(first, tiny.train(tmp_path / "other", **other, **FEW).model())
-    assert np.abs(tiny.weights(last) - tiny.weights(alone["rank-scale-seed0"])).mean() > 1e-3
+    tiny.assert_alike(first, alone[0])
+    tiny.assert_alike(last, alone[1])
+    assert np.abs(tiny.weights(last) - tiny.weights(first)).mean() > 1e-3
 
 
 def test_seeds_added_later_leave_the_rest_alone(tmp_path, alone):
-    tiny.train(tmp_path, **FEW)
+    tiny.cheap(tmp_path, **FEW)
     before = tiny.snapshot(tmp_path / "members")
-    tiny.train(tmp_path, seeds=2, **FEW)
+    tiny.cheap(tmp_path, seeds=2, **FEW)
     assert before.items() <= tiny.snapshot(tmp_path / "members").items()
-    tiny.train(tmp_path, **FEW)  # Asking for fewer forgets nobody.
+    tiny.cheap(tmp_path, **FEW)  # Asking for fewer forgets nobody.
     assert len(tiny.scores(tmp_path)) == 2
     assert_as_alone(tmp_path, alone)
 
 
 def test_a_cohort_killed_between_two_saves_ends_exactly_as_it_would_have(tmp_path):
-    unbroken = tiny.train(tmp_path / "unbroken", seeds=3).models
+    unbroken = tiny.cheap(tmp_path / "unbroken", seeds=3).models
     broken = shutil.copytree(tmp_path / "unbroken", tmp_path / "broken")
-    (broken / "members/rank-scale-seed2/checkpoints/20.safetensors").unlink()
+    (broken / "members/rank-factor_0-seed2/checkpoints/20.safetensors").unlink()
     for result in broken.glob("members/*/result.json"):
         result.unlink()
-    for ours, theirs in zip(tiny.train(broken, seeds=3).models, unbroken, strict=True):
+    for ours, theirs in zip(tiny.cheap(broken, seeds=3).models, unbroken, strict=True):
         np.testing.assert_array_equal(tiny.weights(ours), tiny.weights(theirs))
 
 
@@ -73,23 +76,25 @@ def test_a_cohort_too_large_for_the_device_is_halved(tmp_path, alone, monkeypatc
 
     monkeypatch.setattr(Loop, "run", cramped)
     with pytest.warns(Notice, match="ran out of memory"):
-        tiny.train(tmp_path, seeds=2, **FEW)
+        tiny.cheap(tmp_path, seeds=2, **FEW)
     assert_as_alone(tmp_path, alone)
 
 
 def test_a_sweep_resumes_on_four_devices_that_do_not_divide_it(tmp_path, alone):
-    tiny.train(tmp_path, seeds=7, steps=1, **{"hardware.members_per_device": 1})
-    tiny.finish(tiny.start(*tiny.arguments(tmp_path, seeds=7, **FEW), JAX_NUM_CPU_DEVICES="4"))
+    tiny.cheap(tmp_path, seeds=7, steps=1, **{"hardware.members_per_device": 1})
+    tiny.finish(
+        tiny.start(*tiny.cheap_arguments(tmp_path, seeds=7, **FEW), JAX_NUM_CPU_DEVICES="4")
+    )
     assert len(tiny.scores(tmp_path)) == 7
     assert_as_alone(tmp_path, alone)
 
 
 def test_small_groups_train_side_by_side_and_a_signal_saves_them_all(tmp_path):
     def start(folder, **fields):
-        flags = tiny.arguments(tmp_path / folder, **fields)
-        return tiny.start(*flags, "--sweep=model.width=1,2", JAX_NUM_CPU_DEVICES="2")
+        flags = tiny.cheap_arguments(tmp_path / folder, **fields)
+        return tiny.start(*flags, "--sweep=cheap.divisor=1,2", JAX_NUM_CPU_DEVICES="2")
 
-    endless = start("endless", steps=10**6)
+    endless = start("endless", steps=10**9)
     try:
         # One after the other, the second would never begin.
         tiny.wait_for(endless, tmp_path, "endless/members/*/checkpoints", count=2)
@@ -99,7 +104,7 @@ def test_small_groups_train_side_by_side_and_a_signal_saves_them_all(tmp_path):
         endless.kill()
     tiny.finish(start("short", **FEW))
     second = wd.load(tmp_path / "short").models[1]
-    tiny.assert_alike(second, tiny.train(tmp_path / "alone", **FEW, **{"model.width": 2}).model())
+    tiny.assert_alike(second, tiny.cheap(tmp_path / "alone", **FEW, **{"cheap.divisor": 2}).model())
 
 
 def two_hosts(*flags):
@@ -113,7 +118,7 @@ def two_hosts(*flags):
 
 
 def test_two_hosts_share_a_sweep(tmp_path, alone):
-    for host in two_hosts(*tiny.arguments(tmp_path, seeds=3, **FEW)):
+    for host in two_hosts(*tiny.cheap_arguments(tmp_path, seeds=3, **FEW)):
         tiny.finish(host)
     assert len(tiny.scores(tmp_path)) == 3
     assert_as_alone(tmp_path, alone)
@@ -121,7 +126,7 @@ def test_two_hosts_share_a_sweep(tmp_path, alone):
 
 def test_a_dead_host_stops_the_other_and_one_host_can_finish(tmp_path):
     first, second = two_hosts(
-        *tiny.arguments(tmp_path, seeds=2, steps=10**6, checkpoint_every=10**6)
+        *tiny.cheap_arguments(tmp_path, seeds=2, steps=10**9, checkpoint_every=10**9)
     )
     try:
         tiny.wait_for(first, tmp_path, "members/*-seed0/curves.json")
@@ -134,6 +139,6 @@ def test_a_dead_host_stops_the_other_and_one_host_can_finish(tmp_path):
     steps = (
         max([int(path.stem) for path in tmp_path.glob("members/*/checkpoints/[0-9]*")] + [0]) + 1
     )
-    fields = {"steps": steps, "checkpoint_every": 10**6, "hardware.members_per_device": 1}
-    tiny.train(tmp_path, seeds=2, **fields)
+    fields = {"steps": steps, "checkpoint_every": 10**9, "hardware.members_per_device": 1}
+    tiny.cheap(tmp_path, seeds=2, **fields)
     assert [(m["status"], m["step"]) for m in tiny.scores(tmp_path)] == [("finished", steps)] * 2
