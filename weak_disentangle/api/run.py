@@ -1,9 +1,11 @@
 """The public `Run`: a run folder, with everything that it can be used for."""
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.probe.contrast.record import Contrasts
 from weak_disentangle.report import notebook
 from weak_disentangle.report.records import RunScores
 from weak_disentangle.runs import scoring
@@ -11,7 +13,7 @@ from weak_disentangle.runs.saved import SavedRun
 from weak_disentangle.scores.protocol import Protocol, parse_metrics
 from weak_disentangle.scores.selection import Selection
 from weak_disentangle.theory.supervision import parse_sets
-from weak_disentangle.uses import evaluating, selecting
+from weak_disentangle.uses import contrasting, evaluating, selecting
 from weak_disentangle.uses.model import Model
 
 if TYPE_CHECKING:
@@ -80,6 +82,34 @@ class Run(SavedRun[Model]):
           The content of selection.json: `best` is an id, and `models` are in order.
         """
         return selecting.select(self.folder, self.started(), self.dataset, samples, seed)
+
+    def contrast(
+        self,
+        factor: str,
+        by: str,
+        *,
+        within: str | None = None,
+        groups: str | Sequence[str] | None = None,
+        comparisons: int | None = None,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> Contrasts:
+        """Compares the groups of a column on a ranked factor, by its codes and judgements.
+
+        Args:
+          factor: its name.
+          by: a column of the table of images, or "folder".
+          within: a column. Only images that share its value are set against each other.
+          groups: the values of `by` to compare, in order. By default, all.
+          comparisons: how many the whole study makes, if it makes others than these.
+          out: a folder to write figures, their numbers and a paragraph to.
+          overwrite: replace files there, even if `contrast` did not write them.
+
+        Returns:
+          What `contrast --json` prints. Each of its `contrasts` has `a`, `b`, `value`, `low` and
+          `high`. Read its `warnings` too.
+        """
+        return contrasting.contrast(self, factor, by, within, groups, comparisons, out, overwrite)
 
     def report(self, member: str | None = None) -> "Report":
         """Writes report.html, one page that opens offline, and its figures.

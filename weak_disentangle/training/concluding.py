@@ -12,7 +12,7 @@ from weak_disentangle.report import album, pictures
 from weak_disentangle.report.study import is_own
 from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.runs.results import Result
-from weak_disentangle.uses import editing
+from weak_disentangle.uses import editing, familiar
 from weak_disentangle.uses.albums import make_album
 
 
@@ -36,6 +36,7 @@ def conclude(
         files.write_bytes(folder / name, one if isinstance(one, bytes) else pictures.sheet(one))
     if own or not is_own(model.data):
         return {}
+    familiar.save(model, dataset)
     made = make_album(model, dataset, scores)
     files.write_json(folder / "album.json", made)
     return {"verdict": made["verdict"]} if made["verdict"] else {}

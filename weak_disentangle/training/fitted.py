@@ -8,7 +8,7 @@ from weak_disentangle.methods.base import Solution
 from weak_disentangle.report.study import is_own
 from weak_disentangle.runs import checkpoints, results
 from weak_disentangle.runs.folder import RunFolder
-from weak_disentangle.training import concluding
+from weak_disentangle.training import concluding, rescaling
 from weak_disentangle.training.job import Job
 from weak_disentangle.uses.model import Model
 
@@ -22,7 +22,7 @@ def solve(folder: RunFolder, job: Job, anew: bool) -> tuple[Job, dict[Member, So
     members, solutions = {member.id: member for member in job.members}, {}
     for member in job.fitted:
         assert member.method.solve
-        if member.id in recorded and _is_whole(folder, member):
+        if member.id in recorded and _is_whole(folder, member, job):
             solution, owners = None, recorded[member.id]["task"]["owners"]
         else:
             solution = member.method.solve(member.task, member.config, job.dataset)
@@ -30,13 +30,15 @@ def solve(folder: RunFolder, job: Job, anew: bool) -> tuple[Job, dict[Member, So
         task = dataclasses.replace(member.task, owners=tuple(map(int, owners)))
         members[member.id] = dataclasses.replace(member, task=task)
         if solution:
-            solutions[members[member.id]] = solution
+            fitted = members[member.id]
+            solutions[fitted] = rescaling.rescale(folder, job, fitted, solution, anew)
     return dataclasses.replace(job, members=list(members.values())), solutions
 
 
-def _is_whole(folder: RunFolder, member: Member) -> bool:
+def _is_whole(folder: RunFolder, member: Member, job: Job) -> bool:
     place = folder.member(member.id)
-    finished = "complete" in results.read_saved(place / "result.json")
+    result = results.read_saved(place / "result.json")
+    finished = "complete" in result and result.get("scale_like") == job.config["scale_like"]
     return finished and checkpoints.read_fit(place) is not None
 
 

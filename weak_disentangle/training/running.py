@@ -15,7 +15,7 @@ from weak_disentangle.io.text import counted
 from weak_disentangle.runs import results
 from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.settings.fields import nest
-from weak_disentangle.training import fitted, growth, identity, stepped
+from weak_disentangle.training import fitted, growth, identity, rescaling, stepped
 from weak_disentangle.training.job import Job
 from weak_disentangle.training.progress import state_guarantees
 
@@ -30,6 +30,7 @@ def run(
     owns_process: bool,
 ) -> None:
     identity.check(folder, job)
+    rescaling.check(job)
     runtime.configure(cpu_devices=len(job.members))
     if cluster:
         cluster.join()

@@ -1,6 +1,7 @@
 """The public `Model`: a trained member, with everything that it can be used for."""
 
 import os
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,7 +9,10 @@ from weak_disentangle.datasets.images import ImagesLike
 from weak_disentangle.export import exporting
 from weak_disentangle.report import notebook
 from weak_disentangle.runs.model import TrainedModel
-from weak_disentangle.uses import editing, encoding, finding, translating
+from weak_disentangle.uses import editing, encoding, familiar, finding, translating
+
+if TYPE_CHECKING:
+    from weak_disentangle.uses.explaining import Explained
 
 
 class Model(TrainedModel):
@@ -26,6 +30,8 @@ class Model(TrainedModel):
         uncertainty: bool = False,
         skip_missing: bool = False,
         overwrite: bool = False,
+        unlike: bool = False,
+        names: str | None = None,
     ) -> int:
         """Writes a CSV with each image's name and codes.
 
@@ -35,13 +41,50 @@ class Model(TrainedModel):
           uncertainty: add a column NAME_sd for each code, with its standard deviation.
           skip_missing: leave out unreadable files with a warning, in the place of an error.
           overwrite: replace `out`, even if it is something other than earlier codes.
+          unlike: add a column with what `unlike` gives. It warns of such images either way.
+          names: "table" spells them as the run's table of images does, and "full" as whole paths.
 
         Returns:
           The number of images.
         """
         return encoding.write_codes(
-            self, images, out, discrete, uncertainty, skip_missing, overwrite
+            self, images, out, discrete, uncertainty, skip_missing, overwrite, unlike, names
         )
+
+    def unlike(self, images: ImagesLike) -> np.ndarray:
+        """How unlike the images that were judged some others are.
+
+        Args:
+          images: as `encode` takes them.
+
+        Returns:
+          (n,) distances. Above 1, an image lies further out than nearly all the judged ones.
+        """
+        judged, batches = familiar.load(self), self.prepare(images)[1]
+        return np.concatenate([judged.unlike(familiar.features_of(self, x)) for x in batches])
+
+    def explain(
+        self,
+        images: ImagesLike,
+        factor: str,
+        *,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+    ) -> "Explained":
+        """Where in each image a factor's code comes from.
+
+        Args:
+          images: as `encode` takes them.
+          factor: its name.
+          out: a folder to write a picture of each map to, with a sheet and the numbers.
+          overwrite: replace files there, even if `explain` did not write them.
+
+        Returns:
+          The images' `names` and `codes`, their `maps` (n, G, G), and the `peaks` of those.
+        """
+        from weak_disentangle.uses.explaining import explain  # Matplotlib is slow to import.
+
+        return explain(self, images, factor, out, overwrite)
 
     def find(
         self,

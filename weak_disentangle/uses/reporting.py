@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import itertools
 import os
 from pathlib import Path
@@ -20,6 +21,7 @@ from weak_disentangle.report.records import PROPERTIES, Check, RunRecord, RunSco
 from weak_disentangle.report.study import Entry, Study
 from weak_disentangle.runs import scoring
 from weak_disentangle.runs.saved import SavedRun
+from weak_disentangle.uses import publishing
 from weak_disentangle.uses.albums import make_album
 
 _NO_ALBUM = (
@@ -68,6 +70,9 @@ def report(run: SavedRun, member: str | None = None) -> Report:
         found = pool.map(lambda name: curves.series(read_curves(folder.member(name))), ids)
         series = dict(zip(ids, found, strict=True))
     chosen = page.Chosen(entry, why, saved, frames, notes + unshown, images, missing)
+    if study.judged and chosen.verdict:
+        kit = publishing.write_kit(run, entry, chosen.verdict, images)
+        chosen = dataclasses.replace(chosen, kit=kit)
     figures = build.write_report(folder.path, study, chosen, series)
     headline = page.headline(study, chosen)
     return Report(storage.path(folder.name) / "report.html", headline, entry.id, figures)
