@@ -245,7 +245,7 @@ class TrainedModel:
         """What turns images into the features that the encoder reads, if it reads no pixels."""
         if not (recipe := self.data.get("features")):
             return None
-        return from_recipe(recipe, self.moved.get("backbone"), self.moved.get("features"))
+        return from_recipe(recipe, *map(self.moved.get, ("backbone", "features", "encoding")))
 
     def require(self, function: str) -> None:
         if getattr(self.learner, function) is None:
@@ -281,8 +281,6 @@ class TrainedModel:
             raise UserError(f"{self.id} has no sound checkpoint. Train it first.")
         return self.loaded
 
-
-Model = TrainedModel
 
 _LACKS = {
     "generate": "learns no generator",

@@ -32,7 +32,7 @@ class SavedRun(Generic[_Model]):
     ) -> None:
         self.folder, self.record = folder, folder.read()
         self._data, self._loaded = self.record["data"], loaded
-        for name in set(sources or ()) - set(self._data["sources"]):
+        for name in set(sources or ()) - {*self._data["sources"], "encoding"}:
             raise unknown("source", name, self._data["sources"])
         self._moved = dict(sources or {})
         for part, plugin in changed_plugins(folder, self.record).items():
@@ -127,9 +127,6 @@ class SavedRun(Generic[_Model]):
         return self.model_type(
             member, self._data, folder, result["status"], matched=matched, moved=self._moved
         )
-
-
-Run = SavedRun
 
 
 def changed_plugins(folder: RunFolder, record: RunRecord) -> dict[str, Plugin]:
