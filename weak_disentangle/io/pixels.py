@@ -247,5 +247,7 @@ def _square(images: np.ndarray, fit: str, size: int) -> np.ndarray:
 
 def _extend(images: np.ndarray, axis: int, length: int) -> np.ndarray:
     """Repeats both edges, until `axis` has that length."""
+    if images.shape[axis] == length:
+        return images
     places = np.arange(length) - (length - images.shape[axis]) // 2
     return images.take(places, axis, mode="clip")
