@@ -146,14 +146,6 @@ def read_image(file: str | IO[bytes], size: int | None = None) -> np.ndarray:
     return read(file, size, {}).values
 
 
-def try_image(path: str, size: int | None = None) -> np.ndarray | str:
-    """As `read_image`, or else why the file cannot be read."""
-    try:
-        return read_image(path, size)
-    except UserError as error:
-        return str(error)
-
-
 def stacks(images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Joins runs of images of one shape and type, which convert faster together."""
     for (shape, _), run in itertools.groupby(images, lambda image: (image.shape, image.dtype)):

@@ -15,7 +15,6 @@ from weak_disentangle.io.survey import (
     absent,
     kind_of,
     split_alpha,
-    survey,  # noqa: F401
     tidy,
 )
 
