@@ -318,3 +318,18 @@ for path in sys.argv[1:]:
     command = [sys.executable, "-c", program, *(str(tmp_path / name) for name in files)]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert len(lines) == len(files) and all("over the limit" in line for line in lines)
+
+
+def test_a_run_that_began_under_older_rules_keeps_even_its_misread_pixels():
+    def released(content):
+        return imagefiles.read(io.BytesIO(content), None, {"version": 1}).values.squeeze()
+
+    deep = RGB.astype("u2") * 16
+    planes = {"photometric": "rgb", "planarconfig": "separate", "compression": "lzw"}
+    assert np.array_equal(released(tiff((deep, {"compression": "lzw"}))), deep)
+    assert np.array_equal(released(tiff((np.moveaxis(deep, -1, 0), planes))), (deep >> 8) * 257)
+    negative = deep[..., 0]
+    assert np.array_equal(released(tiff((negative, {"photometric": "miniswhite"}))), negative)
+    assert np.array_equal(released(animation("PNG")), FIVE[0])
+    with pytest.raises(UserError, match="a stack"):  # It was left out, and stays out.
+        released(tiff((RGB, {}), (SMALL, {"subfiletype": 1})))
