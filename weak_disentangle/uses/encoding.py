@@ -30,7 +30,7 @@ def write_codes(
     skip_missing: bool,
     overwrite: bool,
     unlike: bool = False,
-    spelling: str = "given",
+    spelling: str | None = None,
 ) -> int:
     """Writes the CSV, and returns how many images it has."""
     out = os.path.expanduser(out)
@@ -67,12 +67,12 @@ def of_data(model: TrainedModel, function: str, dataset: Dataset) -> np.ndarray:
     return np.concatenate([model.apply(function, x) for x in parts])
 
 
-def _respelled(model: TrainedModel, images: ImagesLike, spelling: str) -> dict[str, str]:
+def _respelled(model: TrainedModel, images: ImagesLike, spelling: str | None) -> dict[str, str]:
     """By the name that an image is given, if another spelling is asked for."""
+    if spelling is None:
+        return {}
     if spelling not in naming.SPELLINGS:
         raise unknown("spelling of names", spelling, naming.SPELLINGS)
-    if spelling == "given":
-        return {}
     if not (listed := image_files(images)):
         raise UserError(f"--names={spelling} is for image files. These have only their numbers.")
     return dict(zip(listed[0], naming.spelled(listed[1], spelling, model), strict=True))

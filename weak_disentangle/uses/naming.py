@@ -7,7 +7,7 @@ from weak_disentangle.io.locations import path_from
 from weak_disentangle.io.text import readable
 from weak_disentangle.runs.model import TrainedModel
 
-SPELLINGS = ("given", "table", "full")
+SPELLINGS = ("table", "full")
 
 
 def spelled(paths: Sequence[str], spelling: str, model: TrainedModel) -> list[str]:
