@@ -1,6 +1,7 @@
 """The `weak-disentangle` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import functools
 import importlib
 import io
 import sys
@@ -54,7 +55,8 @@ def main(argv: Sequence[str]) -> int:
         return 0
     with warnings.catch_warnings():
         warnings.simplefilter("default", Notice)
-        warnings.showwarning = _show_warning
+        show = functools.cache(_show_warning)  # Images that are read twice are remarked on once.
+        warnings.showwarning = lambda message, *_, **__: show(str(message))
         try:
             return _dispatch(argv[0], argv[1:])
         except BrokenPipeError:  # The reader has seen enough, as `head` does.
@@ -119,5 +121,5 @@ def _leave_flags(argv: list[str]) -> list[str]:
     return [argv[0], *rest]
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: str) -> None:
     print(f"warning: {message}", file=sys.stderr)
