@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,11 @@ from probe.world import COUNT, FEATURES, JUDGED, KIND, LIGHT, SIZE
 import weak_disentangle as wd
 from weak_disentangle.errors import UserError
 from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME
+from weak_disentangle.judgements.questions import Prompt
 from weak_disentangle.probe import other_codes
 from weak_disentangle.probe.factors import list_factors
+from weak_disentangle.runs.data import backbone_for
+from weak_disentangle.settings.fields import flatten, resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 NAMES = [f"{'images' if i < JUDGED else 'new'}/{i}.png" for i in range(COUNT)]
@@ -123,6 +127,44 @@ def test_a_backbone_reads_the_images(folder, tmp_path):
     run = train(folder, "backbone", rows, features=None, backbone=tiny_backbone.write(tmp_path))
     code = run.model().encode([folder / name for name in NAMES[-30:]])[:, 0]
     assert np.corrcoef(code, LIGHT[-30:])[0, 1] > 0.9
+
+
+def test_a_folder_and_words_alone_give_untested_codes(folder, tmp_path):
+    questions = write(tmp_path / "q.csv", [("factor", "low", "high"), ("wear", "smooth", "rough")])
+    fields = {"data": str(folder / "new"), "questions": questions}
+    with pytest.raises(UserError, match="Words alone need"):
+        wd.train("photos", fields | {"backbone": "pixels"}, workdir=tmp_path / "none", quiet=True)
+    fields["backbone"] = tiny_backbone.write_siglip(tmp_path)
+    run = wd.train("photos", fields, workdir=tmp_path / "run", quiet=True)
+    assert factors_of(run)["wear"]["status"] == "untested"
+    assert run.model().encode(folder / "new").std() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("given", "low", "chosen"),
+    [
+        ({}, "smooth", "siglip2"),
+        ({}, "", "dinov2-small"),
+        ({"backbone": "dinov2-small"}, "smooth", "dinov2-small"),
+    ],
+)
+def test_words_change_the_default_backbone_and_no_other(given, low, chosen):
+    fields = resolve(flatten(wd.override(wd.load_config("photos", given), {"seed": 1})))
+    assert backbone_for(fields, SimpleNamespace(prompts=[Prompt("wear", low=low)])) == chosen
+
+
+def test_a_table_is_checked_and_ignored_and_new_images_need_none(folder):
+    cells = [
+        (name, i // 5, ("dim", "bright")[int(LIGHT[i] > 0)])
+        for i, name in enumerate(NAMES[:JUDGED])
+    ]
+    table = write(folder / "images.csv", [("image", "plant", "lamp"), *cells])
+    rows, fields = [HEADER, *rows_of(world.ranks(SIZE, 150), "size")], {"table": table}
+    assert not factors_of(train(folder, "table", rows, **fields))["size"]["columns"][1]["ignored"]
+    run = train(folder, "table", rows, **fields, specimen="plant", ignore="lamp")  # A refit.
+    size = factors_of(run)["size"]
+    assert "new specimens" in size["headline"] and size["columns"][0]["ignored"]
+    assert np.corrcoef(run.model().encode(folder / "new")[:, 0], SIZE[JUDGED:])[0, 1] > 0.8
 
 
 def test_every_kind_of_row_speaks_of_each_factor(folder):

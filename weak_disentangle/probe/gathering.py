@@ -47,7 +47,11 @@ def fit_dataset(
     options = dataclasses.replace(options, measured=measured)
     probe = Probe.fit(values, blocks, judgements, table, dataset.prompts, text, options)
     if not probe.factor_names:
-        raise UserError(f"{dataset.name} has no judgement or label that probe can learn from.")
+        worded = any(prompt.low for prompt in dataset.prompts)
+        hint = " Words alone need --config.backbone=siglip2." if worded else ""
+        raise UserError(
+            f"{dataset.name} has no judgement or label that probe can learn from.{hint}"
+        )
     return probe
 
 

@@ -15,7 +15,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from weak_disentangle.errors import UserError, suggestion, unknown
-from weak_disentangle.settings.fields import as_default, convert, declared, default_config, flatten
+from weak_disentangle.settings.fields import (
+    as_default,
+    convert,
+    declared,
+    default_config,
+    flatten,
+    is_default,
+)
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # configs/ installs inside the package, and stands beside it in a checkout.
@@ -90,6 +97,10 @@ def override(
         raise UserError(f"The config's sweep sets {', '.join(clash)}, so you cannot override it.")
     copy = default_config()
     copy.update_from_flattened_dict(fields)
+    if is_default(fields.get("backbone")):  # A placeholder turns it into plain text.
+        with copy.unlocked():
+            del copy.backbone
+            copy.backbone = fields["backbone"]
     return copy
 
 
