@@ -2,12 +2,14 @@
 
 import os
 import threading
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from weak_disentangle import backbones, files
 from weak_disentangle.backbones import thumbnail
+from weak_disentangle.datasets.dataset import Dataset
 from weak_disentangle.datasets.load import load_dataset
 from weak_disentangle.errors import UserError, collected_notices
 from weak_disentangle.io import shell
@@ -28,8 +30,8 @@ class Fitted(NamedTuple):
     ids: dict[int, str]  # Of the answers that it has learned from, by line.
 
 
-def train_fields(session: Session) -> dict[str, str]:
-    """The config fields with which `train` fits what the page shows."""
+def train_command(session: Session) -> str:
+    """The command that fits what the page shows."""
     options, study = session.learning.options, session.study
     fields = {"data": os.fspath(session.store.given)} | options.fields
     if (
@@ -37,13 +39,9 @@ def train_fields(session: Session) -> dict[str, str]:
     ):  # Its default would depend on the questions, which the page can change.
         fields["backbone"] = options.backbone_name
     fields.pop("questions", None)
-    if study.questions_path.exists():
+    if study.worded:
         fields["questions"] = os.fspath(session.store.given.with_name(study.questions_path.name))
-    return fields
-
-
-def train_command(session: Session) -> str:
-    flags = (f"--config.{name}={value}" for name, value in train_fields(session).items())
+    flags = (f"--config.{name}={value}" for name, value in fields.items())
     return shell.command("train", "--config=photos", *flags)
 
 
@@ -57,6 +55,8 @@ class Findings:
             session.gallery,
             session.learning,
         )
+        table = self._learning.options.table  # A notebook may change its folder meanwhile.
+        self._table = Path(table).expanduser().absolute() if table else None
         self._latest: tuple[object, Fitted] | None = None  # After all that it depends on.
         self._working = threading.Lock()  # One fit at a time leaves a core for judging.
 
@@ -113,41 +113,58 @@ class Findings:
 
     def _fitted(self) -> Fitted | None:
         """Until all images are read and some are judged, the probe that chooses the pairs."""
+        dataset = None
         while True:
             with self._session.writing():  # A file that is half saved gives no verdict.
                 now, changes = self._session.standing(), self._store.changes
-                ids = self._store.notes["answer_id"]
+                lines, ids = now.judgements.lines.tolist(), self._store.notes["answer_id"]
                 preparation = self._learning.preparation.copy()
                 depends_on = self._store.file.stamp, now.prompts, preparation["done"]
             if self._latest and self._latest[0] == depends_on:
                 return self._latest[1]
-            if preparation["done"] == preparation["total"] and len(now.judgements.usable()):
-                found = self._as_train_would()
-            elif (stage := self._learning.fitted(now)) and stage.probe.factor_names:
-                found = stage.probe, self._learning.backbone, stage.images
-            else:
-                return None
-            by_line = dict(zip(now.judgements.lines.tolist(), ids, strict=True))
-            if changes == self._store.changes:  # Or else the lines may have moved meanwhile.
-                self._latest = depends_on, Fitted(*found, by_line)
-                return self._latest[1]
+            if preparation["done"] < preparation["total"] or not len(now.judgements.usable()):
+                break
+            dataset = self._load()
+            if changes == self._store.changes:  # Or else its lines may not be those of the ids.
+                break
+        if dataset:
+            found = self._fit(dataset)
+        elif (stage := self._learning.fitted(now)) and stage.probe.factor_names:
+            found = stage.probe, self._learning.backbone, stage.images
+        else:
+            return None
+        self._latest = depends_on, Fitted(*found, dict(zip(lines, ids, strict=True)))
+        return self._latest[1]
 
-    def _as_train_would(self) -> tuple[Probe, backbones.Backbone, np.ndarray]:
-        fields = train_fields(self._session)
-        _, backbone, features = (fields.pop(x, None) for x in ("data", "backbone", "features"))
-        encoding = fields.get("encoding")
-        with collected_notices():  # The same ones after every answer. `train` gives them once.
-            dataset = load_dataset(
-                self._store.path, thumbnail.SIZE, fit="pad", held_out=0, skip_missing=True, **fields
+    def _load(self) -> Dataset:
+        """As the config `photos` does. Its notices would be the same after every answer."""
+        options, study = self._learning.options, self._session.study
+        with collected_notices():
+            return load_dataset(
+                self._store.path,
+                thumbnail.SIZE,
+                fit="pad",
+                held_out=0,
+                skip_missing=True,
+                table=self._table,
+                specimen=options.specimen,
+                ignore=options.ignore,
+                questions=study.questions_path if study.worded else None,
+                encoding=options.encoding,
+                range=options.range,
+                bands=options.bands,
             )
-            dataset = backbones.attach(dataset, backbone, features, encoding=encoding)
+
+    def _fit(self, dataset: Dataset) -> tuple[Probe, backbones.Backbone, np.ndarray]:
+        recipe, encoding = self._learning.backbone.recipe, self._learning.options.encoding
+        with collected_notices():
+            dataset = backbones.attach(
+                dataset, recipe["backbone"], recipe["file"], encoding=encoding
+            )
             probe = fit_dataset(dataset)
         how = dataset.preprocessing | {"shape": list(dataset.images.shape)}
-        return (
-            probe,
-            backbones.choose(backbone, features, how, encoding=encoding),
-            self._gallery.numbers(dataset.paths),
-        )
+        backbone = backbones.choose(recipe["backbone"], recipe["file"], how, encoding=encoding)
+        return probe, backbone, self._gallery.numbers(dataset.paths)
 
     def _strips(self, fitted: Fitted) -> dict[str, list[list[Json]]]:
         """By factor: its images from least to most, or several groups of images that are alike."""

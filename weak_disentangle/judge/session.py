@@ -162,7 +162,9 @@ class Session:
             dealer, a, b = Dealer(self.store, self.study, tab.judge), question.left, question.right
             dealer.absent = set()  # An answer keeps, for the day that its image is put back.
             if dealer.left(factor) <= 0 or not dealer.may_ask(factor, (a, b), question.asked):
-                raise UserError("Another tab of yours has given that answer. Go on from here.")
+                raise UserError(
+                    "Another tab of yours has answered that pair, or your quota is met."
+                )
             if relation == EXCLUDE:
                 a, b = (a, a) if given == "exclude_left" else (b, b)
             self.store.add(

@@ -48,6 +48,10 @@ class Factor:
         return self.prompt.kind
 
     @property
+    def is_worded(self) -> bool:
+        return self.prompt != Prompt(self.name, self.kind)
+
+    @property
     def question(self) -> str:
         if self.prompt.question:
             return self.prompt.question
@@ -136,6 +140,10 @@ class Study:
     @property
     def prompts(self) -> tuple[Prompt, ...]:
         return tuple(factor.prompt for factor in self.factors)
+
+    @property
+    def worded(self) -> list[Prompt]:
+        return [factor.prompt for factor in self.factors if factor.is_worded]
 
     @property
     def overlap(self) -> float:
@@ -234,11 +242,10 @@ class Study:
         """Also writes the factors' wording as a file of questions, for `train` to read."""
         entries = [vars(each) | {"prompt": self._entry(each.prompt)} for each in self.factors]
         content = files.to_json({"version": VERSION, **vars(self.plan), "factors": entries})
-        worded = [each.prompt for each in self.factors if any(each.prompt[2:])]
         try:
             self.path.touch(0o600)  # It holds the links' keys.
             files.write_bytes(self.path, f"{content}\n".encode(), durable=True)
-            if worded:
+            if worded := self.worded:
                 files.write_csv(self.questions_path, questions.COLUMNS, map(self._row, worded))
             else:
                 self.questions_path.unlink(missing_ok=True)
@@ -263,8 +270,8 @@ class Study:
 
     def _is_wanted(self, factor: Factor) -> bool:
         """A name that was once mistyped in a command does not linger."""
-        worded = factor.paused is not None or any(factor.prompt[2:]) or bool(factor.former)
-        return worded or not self.is_removable(factor)
+        touched = factor.paused is not None or factor.is_worded or bool(factor.former)
+        return touched or not self.is_removable(factor)
 
     def _name(self, prompt: Prompt, reword: bool) -> None:
         """Takes up a factor that the command names."""

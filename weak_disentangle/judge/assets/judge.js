@@ -187,6 +187,7 @@ document.addEventListener("visibilitychange", () => document.hidden || showJudgi
 document.addEventListener("keydown", (event) => {
   if ($("#judge-view").hidden || $("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = letter(event);
+  if (key === "enter" && event.repeat) event.preventDefault(); // Or it would click on and on.
   const given = event.shiftKey && key.length > 1 ? WITH_SHIFT[key] : KEYS[key];
   const action = given ? () => answer(given) : { u: undo, z: zoomIn, i: () => brief(true) }[key];
   if (!action) return;

@@ -69,7 +69,13 @@ function status(verdict, features) {
   return verdict?.summary ?? "Nothing yet. Answer some pairs under Judge.";
 }
 
-const overall = ({ factors }, closing, command) => [
+const titleOf = ({ name, status: word }) =>
+  [name, " ", element("span", { class: `status ${word === "learned" ? "good" : ""}` }, word)];
+
+const overall = ({ factors, pairs }, closing, command) => [
+  element("p", { class: "scale" }, ...(factors.length > 1 ? factors : []).map((each) => element("span", {}, ...titleOf(each)))),
+  ...pairs.filter(({ told_apart, sentence }) => told_apart && !sentence)
+    .map(({ factors: both }) => element("p", {}, `The judgements tell ${both.join(" and ")} apart.`)),
   ...closing.map((sentence) => element("p", {}, ...prose(sentence))),
   element("details", {},
     element("summary", {}, "How to use the codes"),
@@ -95,8 +101,8 @@ function card(factor, strips) {
   const { name, kind, status: word, headline, sentences, warnings, next_step: step, accuracy, curve } = factor;
   const facts = sentences.filter((sentence) => !warnings.includes(sentence) && sentence !== step.sentence);
   const text = element("div", {},
-    element("h2", {}, name, " ", element("span", { class: `status ${word === "learned" ? "good" : ""}` }, word)),
-    element("p", {}, ...prose(headline)),
+    element("h2", {}, ...titleOf(factor)),
+    element("p", {}, ...prose(headline.replace(`${name}: ${word}. `, ""))),
     element("dl", {}, count(name), score("Accuracy", accuracy)),
     unread(name),
     ...warnings.map((sentence) => element("p", { class: "warning" }, element("strong", {}, "Warning. "), ...prose(sentence))),
@@ -160,7 +166,7 @@ function inOrder(images) {
 }
 
 const inGroups = (strips) =>
-  [element("h3", {}, "Images that the model finds alike, group by group"), ...strips.map(strip)];
+  [element("h3", {}, "Images that the model finds alike, group by group"), element("div", { class: "groups" }, ...strips.map(strip))];
 
 async function download() {
   const href = URL.createObjectURL(await call("codes.csv", null, (response) => response.blob()));

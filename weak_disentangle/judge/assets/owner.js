@@ -10,6 +10,7 @@ import { route } from "./views.js";
 
 const BETWEEN_TESTS = 25; // Answers on a factor, after which its verdict is taken again.
 const tested = new Map(); // By factor: its count of answers at the last verdict.
+let testing = false;
 let prompted = false;
 
 /** Back to judging, with the keys at the question and not in the header. */
@@ -58,9 +59,10 @@ onState(({ judge, factor, factors, owner: { dropped, counts } }) => {
   prompted ||= !judge && !$("#judge-view").hidden;
   const name = current()?.name;
   if (!tested.has(name)) tested.set(name, counts[name]);
-  if (counts[name] >= tested.get(name) + BETWEEN_TESTS) {
+  if (!testing && !$("#judge-view").hidden && counts[name] >= tested.get(name) + BETWEEN_TESTS) {
     tested.set(name, counts[name]);
-    learn().then(showTally, () => {});
+    testing = true;
+    learn().then(showTally, () => {}).finally(() => (testing = false));
   }
 });
 

@@ -72,7 +72,8 @@ export async function write(change) {
   } catch (error) {
     // The call may have worked, and only its reply been lost. The server knows.
     const now = await send("questions", { id, ...fields }).catch(() => null);
-    if (error.status || now?.saved !== Boolean(fields)) {
+    const worked = fields ? now?.saved : now && !now.saved && mayPass(error);
+    if (!worked) {
       if (!mayPass(error)) pending = null;
       const lead = !now && !error.status ? "is not confirmed yet" : pending ? `is not ${verb} yet` : `was not ${verb}`;
       fail(`${what} ${lead}. ${error.message}`, error, () => inTurn(() => pending && write(pending)));

@@ -42,6 +42,7 @@ function figure(image) {
 /** At a scale of 1 a large image shows pixel for pixel, and a small one fills its pane. */
 function resize() {
   dialog.querySelector("output").textContent = percent(scale);
+  dialog.classList.toggle("magnified", scale > 1);
   for (const pane of panes()) {
     const picture = pane.firstChild;
     const { naturalWidth: width, naturalHeight: height } = picture;
