@@ -5,11 +5,13 @@ python benchmarks/judging_latency.py
 Each judge has a blind link, and answers about made-up 640x480 JPEG files every two seconds. One is
 headless Chromium, whose keys are timed, and which answers twice as often. The others make the same
 requests with no browser, since real ones would be on other machines. The file starts with 1,000
-answers about 600 images, so that a model is soon there and then refits all the time. First each
-image has 7,680 features from a file. Then the backbone itself is at work throughout.
+answers about 600 images, so that a model is soon there and then refits all the time, and the
+owner keeps asking for its verdict. First each image has 7,680 features from a file. Then the
+backbone itself is at work throughout.
 """
 
 import argparse
+import contextlib
 import io
 import shutil
 import subprocess
@@ -98,6 +100,13 @@ def without_browser(link: str, seed: int, stop: threading.Event) -> list[float]:
         times.append(1000 * (time.perf_counter() - began))
 
 
+def owner(address: str, stop: threading.Event) -> None:
+    """Opens the Learned view again and again, so that a verdict is nearly always being made."""
+    with contextlib.suppress(requests.ConnectionError):  # The server is killed meanwhile.
+        while not stop.wait(10):
+            connection().get(f"{address}api/learned").raise_for_status()
+
+
 def in_browser(link: str, address: str, answers: int) -> dict[str, list[float]]:
     """Milliseconds for each key, by what the server was doing."""
     found: dict[str, list[float]] = {}
@@ -115,10 +124,10 @@ def in_browser(link: str, address: str, answers: int) -> dict[str, list[float]]:
                 """() => (next(), [...document.querySelectorAll(".frame img")].map((i) => i.src))"""
             )
             left, right = (area(http.get(source).content) for source in sources)
-            owner = http.post(
+            state = http.post(
                 f"{address}api/questions", json={"tab": "t", "judge": "", "factor": ""}
             )
-            features = owner.json()["owner"]["features"]
+            features = state.json()["owner"]["features"]
             time.sleep(PACE / 2)
             page.keyboard.press("ArrowLeft" if left > right else "ArrowRight")
             reading = features["done"] < features["total"]
@@ -142,6 +151,7 @@ def measure(folder: Path, source: str, judges: int, answers: int) -> None:
         try:
             address, link, *links = (server.stdout.readline().split()[0] for _ in range(judges + 1))
             print(f"{source}: the page was up after {time.perf_counter() - began:.1f} s.")
+            watching = pool.submit(owner, address, stop)
             others = [pool.submit(without_browser, x, i, stop) for i, x in enumerate(links)]
             found = {f"keys {k}": v for k, v in in_browser(link, address, answers).items()}
             stop.set()
@@ -149,6 +159,7 @@ def measure(folder: Path, source: str, judges: int, answers: int) -> None:
         finally:
             stop.set()
             server.kill()
+    watching.result()
     for what, times in found.items():
         median, high = np.percentile(times or [np.nan], [50, 95])
         print(f"  {len(times)} {what}: median {median:.0f} ms, 95th percentile {high:.0f} ms")

@@ -126,7 +126,8 @@ class Gallery:
                 if "\\" in self.name(number):
                     raise UserError("a CSV of pairs takes the backslash in its name for a folder's")
                 stored = imagefiles.read(self.path(number), 1, self._recipe).values
-                if stored.itemsize > 1 or stored.shape[2] % 2 == 0:  # Deep, or with alpha.
+                # Deep, with alpha, or a mask of 0 and 1, which would otherwise be shown black.
+                if stored.itemsize > 1 or stored.shape[2] % 2 == 0 or stored.max() == 1:
                     self._find_scale()
                 self._sound.add(number)
         return number not in self.unusable

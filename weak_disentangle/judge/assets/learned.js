@@ -72,10 +72,13 @@ function status(verdict, features) {
 const titleOf = ({ name, status: word }) =>
   [name, " ", element("span", { class: `status ${word === "learned" ? "good" : ""}` }, word)];
 
+const toldApart = (pairs) => (pairs.length
+  ? element("p", {}, `Told apart by the judgements: ${pairs.map(({ factors }) => factors.join(" and ")).join("; ")}.`)
+  : "");
+
 const overall = ({ factors, pairs }, closing, command) => [
   element("p", { class: "scale" }, ...(factors.length > 1 ? factors : []).map((each) => element("span", {}, ...titleOf(each)))),
-  ...pairs.filter(({ told_apart, sentence }) => told_apart && !sentence)
-    .map(({ factors: both }) => element("p", {}, `The judgements tell ${both.join(" and ")} apart.`)),
+  toldApart(pairs.filter(({ told_apart, sentence }) => told_apart && !sentence)),
   ...closing.map((sentence) => element("p", {}, ...prose(sentence))),
   element("details", {},
     element("summary", {}, "How to use the codes"),
