@@ -5,6 +5,7 @@ import functools
 import itertools
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -26,6 +27,7 @@ from weak_disentangle.probe.probe import Probe
 FIRST_STAGE = 400  # Images that the first probe knows. Each stage has four times as many.
 _BATCH = 16
 _SURVEYED = 16  # Images that are opened first, to see whether the folder has deep ones.
+_LONGEST_REST = 2.0  # Seconds between two plans.
 _SKIPS = 50  # The latest skips, which steer the choice away from pairs like them.
 
 
@@ -235,10 +237,10 @@ class Learning:
         prompt = prompt._replace(high_images=tuple(map(self.gallery.path, high)))
         return prompt if self.reads_text else prompt._replace(low="", high="")
 
-    def _wait_for(self, condition: Callable[[], object]) -> bool:
+    def _wait_for(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """False if the page closes first."""
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or condition())
+            self._changed.wait_for(lambda: self._closed or condition(), seconds)
         return not self._closed
 
     def _read(self, standing: Callable[[], Standing]) -> None:
@@ -257,7 +259,7 @@ class Learning:
         while self._wait_for(lambda: self._stale and self._stage):
             with self._changed:
                 del self._stale[name := next(iter(self._stale))]
-            now = standing()
+            now, began = standing(), time.monotonic()
             try:
                 stage = self.fitted(now)
                 assert stage
@@ -266,6 +268,8 @@ class Learning:
                 self._plans[name] = list(itertools.islice(stage.choose(name, now, rng), count))
             except UserError:  # Pairs are random meanwhile, and the Learned view says why.
                 self._plans.pop(name, None)
+            # With many judges a plan is always out of date, and their keys need the processor too.
+            self._wait_for(lambda: False, min(2 * (time.monotonic() - began), _LONGEST_REST))
 
 
 def _examples(prompts: Sequence[Prompt], gallery: Gallery) -> np.ndarray:
