@@ -37,9 +37,15 @@ class Ignored:
         return cls(values, pattern.astype(np.float32), readout)
 
     def corrected(
-        self, weights: np.ndarray, effects: np.ndarray, reliability: float, belief: np.ndarray
+        self,
+        design: np.ndarray,
+        weights: np.ndarray,
+        effects: np.ndarray,
+        errors: np.ndarray,
+        reliability: float,
     ) -> np.ndarray:
-        """The code's `weights` (R,), given the covariates' `effects` (C,) on the judgements.
+        """A code's `weights` (R,), given the covariates' `effects` (C,) on the judgements, and the
+        variances (C,) with which the judgements measure how the factor moves with each.
 
         Covariates alone leave a code with a chance shift from one camera to the other. But a code
         that follows only its factor moves with a covariate as the factor does, times its
@@ -47,21 +53,14 @@ class Ignored:
         """
         moves = self.pattern @ weights
         shift = moves - (1 - DOUBT) * reliability * (moves + effects)
-        return weights - self.readout @ (belief * shift).astype(np.float32)
-
-    def belief(
-        self, design: np.ndarray, weights: np.ndarray, effects: np.ndarray, errors: np.ndarray
-    ) -> np.ndarray:
-        """(C,) how much of a measured shift is real: the variance that chance gives it, against
-        that of its measurement. `errors` are the variances of the factor's moves.
-        """
-        moves = self.pattern @ weights
+        errors = reliability**2 * errors + (DOUBT * (moves + effects)) ** 2
         code = design @ weights - self.values @ moves
         code -= code.mean()
         # How the design moves with each covariate, other than by way of the factor.
         own = self.pattern - np.outer(moves, code @ design / (code @ code or 1))
-        by_chance = np.square(own * weights).sum(axis=1)
-        return by_chance / (by_chance + errors + (DOUBT * (moves + effects)) ** 2 + 1e-12)
+        # A shift is believed as far as chance could give it, or as its error could not.
+        real = np.maximum(np.square(own * weights).sum(axis=1), shift**2 - errors)
+        return weights - self.readout @ (shift * real / (real + errors + 1e-12)).astype(np.float32)
 
 
 def covariates(table: ImageTable, names: tuple[str, ...]) -> np.ndarray:

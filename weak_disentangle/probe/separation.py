@@ -19,7 +19,7 @@ from weak_disentangle.scores.score import Score, undefined
 SURE = 2.5  # Standard errors. Folds share their data, so this is a test at about 3%.
 EXCESS = 0.08  # A correlation with a column, beyond what the judgements account for, that matters.
 SLIGHT = 0.04  # The same, where the features plainly show the column.
-CONFOUNDED = 0.55  # The share of a factor's variance that an ignored column can hardly be cut from.
+CONFOUNDED = 0.62  # The share of a factor's variance that an ignored column can hardly be cut from.
 
 
 class Estimate(NamedTuple):

@@ -184,21 +184,16 @@ class OrderedFit:
         return float((code - covariates @ moves).var()), float(between.var())
 
     @functools.cached_property
-    def _belief(self) -> np.ndarray:
-        assert self.design.ignored
-        last = self.columns.blocks[-1]
-        covariates = self._scaled(slice(None))[0][:, last].astype(float)
-        errors = np.linalg.pinv(covariates.T @ covariates, 1e-6, hermitian=True).diagonal()
-        weights, errors = self.columns.of_code(self.posterior), self.reliability**2 * errors
-        return self.design.ignored.belief(self.design.values, weights, self.posterior[last], errors)
+    def _errors(self) -> np.ndarray:
+        """(C,) the variances of a regression of the rows on the covariates alone."""
+        covariates = self._scaled(slice(None))[0][:, self.columns.blocks[-1]].astype(float)
+        return np.linalg.pinv(covariates.T @ covariates, 1e-6, hermitian=True).diagonal()
 
     def _code(self, posterior: np.ndarray) -> np.ndarray:
-        weights = self.columns.of_code(posterior)
-        if self.design.ignored and len(self.judgements):
-            effects = posterior[self.columns.blocks[-1]]
-            weights = self.design.ignored.corrected(
-                weights, effects, self.reliability, self._belief
-            )
+        weights, ignored = self.columns.of_code(posterior), self.design.ignored
+        if ignored and len(self.judgements):
+            effects, values = posterior[self.columns.blocks[-1]], self.design.values
+            weights = ignored.corrected(values, weights, effects, self._errors, self.reliability)
         return weights[:, None]
 
 
