@@ -41,6 +41,7 @@ def bucket(monkeypatch):
     monkeypatch.setenv("EPATH_USE_TF", "0")
     yield "gs://bucket/run"
     Bucket.store.clear()
+    del Bucket.pseudo_dirs[1:]
 
 
 def test_a_run_trains_resumes_and_loads_in_a_bucket(bucket, tmp_path):
