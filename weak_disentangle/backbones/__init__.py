@@ -3,12 +3,4 @@
 from weak_disentangle.backbones.backbone import Backbone
 from weak_disentangle.backbones.choosing import DEFAULT, WITH_TEXT, attach, choose, from_recipe
 
-
-class Extractor(Backbone):
-    """The earlier name, until its last callers have moved to the functions."""
-
-    choose = staticmethod(choose)
-    from_recipe = staticmethod(from_recipe)
-
-
-__all__ = ["DEFAULT", "WITH_TEXT", "Backbone", "Extractor", "attach", "choose", "from_recipe"]
+__all__ = ["DEFAULT", "WITH_TEXT", "Backbone", "attach", "choose", "from_recipe"]

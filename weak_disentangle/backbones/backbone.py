@@ -84,9 +84,6 @@ class Backbone:
         _, batches = prepare_batches(list(paths), self.preprocessing)
         return self._gather(self._rows(batches, paths, names or paths), len(paths), progress)
 
-    def of_files(self, *args: Any, **options: Any) -> np.ndarray:
-        return self.features(*args, **options)
-
     def extract(
         self, images: ImagesLike, *, skip_missing: bool = False
     ) -> tuple[list[str], np.ndarray]:
