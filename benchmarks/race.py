@@ -15,7 +15,7 @@ Cell = dict[str, Any]
 
 
 def command(cell: Cell) -> list[str]:
-    return [sys.executable, str(HERE / "step_cell.py"), json.dumps(cell)]
+    return [sys.executable, cell.get("script", str(HERE / "step_cell.py")), json.dumps(cell)]
 
 
 def environment(cache: str) -> dict[str, str]:
@@ -33,10 +33,13 @@ class Side:
     def warm_up(self) -> None:
         self.facts = self._answers()[0]
 
-    def take_turn(self, seconds: float) -> None:
+    def take_turn(self, length: float) -> None:
+        """`length` is in the script's own unit: seconds of steps, or images."""
         for process in self.processes:
-            print(seconds, file=process.stdin, flush=True)
-        self.ms.append(1 / sum(1 / answer["ms"] for answer in self._answers()))
+            print(length, file=process.stdin, flush=True)
+        answers = self._answers()
+        self.facts |= answers[0]
+        self.ms.append(1 / sum(1 / answer["ms"] for answer in answers))
 
     def _answers(self) -> list[Cell]:
         lines = [process.stdout.readline() for process in self.processes]
@@ -61,8 +64,13 @@ def started(cell: Cell, cache: str) -> Iterator[Side]:
         )
 
 
-def race(cells: Sequence[Cell], cache: str, rounds: int, seconds: float) -> list[Cell]:
-    """Each cell, with its milliseconds in every round. All must run where and how they say."""
+def race(
+    cells: Sequence[Cell], cache: str, rounds: int, length: float, trial: float = 0
+) -> list[Cell]:
+    """Each cell, with its milliseconds in every round. All must run where and how they say.
+
+    After a `trial` turn of that length, a cell drops out if another of its `how` is far faster.
+    """
     with contextlib.ExitStack() as stack:
         sides = [stack.enter_context(started(cell, cache)) for cell in cells]
         for side in sides:
@@ -72,15 +80,42 @@ def race(cells: Sequence[Cell], cache: str, rounds: int, seconds: float) -> list
         for cell, side in zip(cells, sides, strict=True):
             if side.facts["computes_in"] != cell["precision"]:
                 raise RuntimeError(f"{cell} computes in {side.facts['computes_in']}.")
+        racing = _after_trial(cells, sides, trial) if trial else sides
         for turn in range(rounds):
-            for side in sides[::-1] if turn % 2 else sides:
-                side.take_turn(seconds)
-    return [cell | side.facts | {"ms": side.ms} for cell, side in zip(cells, sides, strict=True)]
+            for side in racing[::-1] if turn % 2 else racing:
+                side.take_turn(length)
+    return [
+        cell | side.facts | {"ms": side.ms, "raced": side in racing}
+        for cell, side in zip(cells, sides, strict=True)
+    ]
+
+
+def _after_trial(cells: Sequence[Cell], sides: list[Side], length: float) -> list[Side]:
+    best: dict[str, float] = {}
+    for cell, side in zip(cells, sides, strict=True):
+        side.take_turn(length)
+        best[cell["how"]] = min(side.ms[0], best.get(cell["how"], side.ms[0]))
+    racing = [s for c, s in zip(cells, sides, strict=True) if s.ms[0] < 1.3 * best[c["how"]]]
+    for side in racing:
+        side.ms.clear()
+    return racing
+
+
+def machine() -> str:
+    """The devices, and the CPU's instructions that decide how fast a product is."""
+    import jax
+
+    from weak_disentangle.engine import runtime
+    from weak_disentangle.networks import products
+
+    listed = ", ".join(products.instructions()) or "unknown"
+    return f"{runtime.describe_devices()}, JAX {jax.__version__}. The CPU's instructions: {listed}."
 
 
 def outcome(name: str, ours: Sequence[Cell], theirs: Sequence[Cell]) -> str:
     """A line that sets the fastest of `ours` beside the fastest of `theirs`."""
-    a, b = (min(rows, key=lambda row: statistics.median(row["ms"])) for rows in (ours, theirs))
+    raced = ([row for row in rows if row["raced"]] for rows in (ours, theirs))
+    a, b = (min(rows, key=lambda row: statistics.median(row["ms"])) for rows in raced)
     ratios = [torch / jax for jax, torch in zip(a["ms"], b["ms"], strict=True)]
     first, second = (
         f"{statistics.median(row['ms']):.4g} ms in {row['precision']}" for row in (a, b)

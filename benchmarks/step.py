@@ -3,9 +3,8 @@
     python benchmarks/step.py                    the paper's networks at 64x64x3, 64 pairs
     python benchmarks/step.py --preset=laptop    `direct`
     python benchmarks/step.py --preset=quick     the small dense networks, with no PyTorch
-    python benchmarks/step.py --preset=backbone  milliseconds an image, beside transformers
 
-A layout is turns x devices x lanes. It needs no data, and no network but for a backbone's weights.
+A layout is turns x devices x lanes. It needs no data and no network.
 It takes the most important rows first, and the table stops at --minutes.
 """
 
@@ -58,8 +57,6 @@ def beside_pytorch(args: argparse.Namespace, gpu: bool, cache: str) -> list[Cell
 
 
 def cells(args: argparse.Namespace, gpu: bool, torch: bool) -> list[Cell]:
-    if args.preset == "backbone":
-        return []
     counts = [int(count) for count in args.members.split(",")]
     kinds = args.kinds.split(",")
     kind, many = kinds[0], 16 if gpu and 16 in counts else counts[0]
@@ -108,9 +105,7 @@ def line(row: Cell) -> str:
 def main() -> int:
     gpu = shutil.which("nvidia-smi") is not None and any(Path("/dev").glob("nvidia[0-9]*"))
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "--preset", default="standard", choices=["standard", "laptop", "quick", "backbone"]
-    )
+    parser.add_argument("--preset", default="standard", choices=["standard", "laptop", "quick"])
     parser.add_argument("--members", default="1,4,16,64")
     parser.add_argument("--kinds", default="match,rank,label,none")
     parser.add_argument("--minutes", type=float, default=7.5)

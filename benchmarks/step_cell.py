@@ -1,6 +1,5 @@
 """One row of benchmarks/step.py, in a process of its own so that its peak memory is its own."""
 
-import functools
 import importlib
 import json
 import os
@@ -12,10 +11,10 @@ from typing import Any
 
 import jax
 import numpy as np
+import race
 import usage
 
 import weak_disentangle as wd
-from weak_disentangle import backbones
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.program import initial_state, state_template
 from weak_disentangle.methods.direct.learner import Direct
@@ -26,9 +25,6 @@ from weak_disentangle.training.job import Job
 
 CONFIGS = {"none": "unsupervised", "label": "label", "match": "share", "rank": "rank"}
 Runner = Callable[[int], float]  # steps -> seconds
-
-
-BACKBONE_BATCH = 4
 
 
 def timed(call: Callable[[], Any]) -> float:
@@ -119,7 +115,7 @@ def with_torch(job: Job, graphs: int) -> tuple[Runner, dict[str, Any]]:
     if member.fields["method"] == "direct":
         run, output = torch_direct.runner(state, member.config, stored, len(ranked), device)
     else:
-        bfloat16 = runtime.precision(member.shape["precision"]) == "bfloat16"
+        bfloat16 = job.feed.program(member.shape).precision == "bfloat16"
         run, output = torch_baseline.runner(state, ranked, stored, graphs, device, bfloat16)
     return run, seen_in_torch(output)
 
@@ -134,30 +130,6 @@ def check(job: Job) -> float:
     if member.fields["method"] == "direct":
         return torch_direct.largest_loss_difference(Direct(*built_from), state, real)
     return torch_baseline.largest_loss_difference(Gan(*built_from), state, real, ranked)
-
-
-def backbone(how: str) -> tuple[Runner, dict[str, Any]]:
-    """A step is the features of a batch of prepared images, or in PyTorch every layer's tokens."""
-    model = backbones.choose(precision="float32")
-    images = np.random.default_rng(0).random((BACKBONE_BATCH, model.size, model.size, 3), "f")
-    if how == "ours":
-        features = functools.partial(model.apply, model.weights, images)
-        found = {"platform": jax.default_backend(), "computes_in": str(features().dtype)}
-        return lambda steps: sum(timed(features) for _ in range(steps)), found
-    import torch
-    import transformers
-
-    reference = transformers.Dinov2Model.from_pretrained(model.files.folder)
-    reference, pixels = reference.to(torch_device()), torch.tensor(images).movedim(-1, 1)
-
-    @torch.inference_mode()
-    def tokens() -> torch.Tensor:
-        return reference(pixels.to(reference.device), output_hidden_states=True).pooler_output
-
-    def run(steps: int) -> float:
-        return sum(timed(lambda: tokens().cpu().numpy()) for _ in range(steps))
-
-    return run, seen_in_torch(tokens())
 
 
 def accelerator_peak() -> int | None:
@@ -181,13 +153,11 @@ def prepare(cell: dict[str, Any]) -> tuple[Runner, dict[str, Any]]:
     how = cell["how"]
     if cell.get("processes", 1) > 1:
         importlib.import_module("torch").set_num_threads(1)
-    if cell["preset"] == "backbone":
-        run, found = backbone(how)
-    elif how.startswith("torch"):
+    if how.startswith("torch"):
         run, found = with_torch(job_of(cell), cell["members"] if how == "torch graph" else 0)
     else:
         run, found = (ours if how == "ours" else with_lax)(job_of(cell))
-    return run, found | {"device": f"{runtime.describe_devices()}, JAX {jax.__version__}"}
+    return run, found | {"device": race.machine()}
 
 
 def stopwatch(run: Runner, members: int, turns: int) -> Callable[[float], float]:
@@ -218,8 +188,7 @@ def measure(cell: dict[str, Any]) -> dict[str, Any]:
 def take_turns(cell: dict[str, Any]) -> None:
     """Answers each line of the input, a number of seconds, with a timing. See race.py."""
     run, found = prepare(cell)
-    each = BACKBONE_BATCH if cell["preset"] == "backbone" else cell["members"]
-    time_for = stopwatch(run, each, found.get("turns", 1))
+    time_for = stopwatch(run, cell["members"], found.get("turns", 1))
     print(json.dumps(found), flush=True)
     for seconds in sys.stdin:
         print(json.dumps({"ms": time_for(float(seconds))}), flush=True)
