@@ -19,6 +19,7 @@ from PIL import Image
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.export import exporting, onnx_graph, onnx_rules
+from weak_disentangle.networks.convolution import batch_first, batch_last, convolve
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(0.1, 0.9, (3, 6, 5, 4)).astype(np.float32)
@@ -70,6 +71,7 @@ OPERATIONS = {
         lax.fori_loop(0, 3, lambda i, y: jnp.sin(y) + i, x),
         lax.scan(lambda c, row: (c / 2 + row, c), x[:, 0], x.swapaxes(0, 1), reverse=True)[1][2],
         lax.map(lambda y: lax.cond(y[0, 0, 0] > 0.5, jnp.cos, jnp.negative, y), x),
+        batch_first(convolve(batch_last(x[:, :4, :4, :2]), np.tile(KERNEL[:2], (2, 2, 1, 1)))),
         jax.checkpoint(jnp.tanh)(lax.stop_gradient(x)),
     ],
 }
@@ -112,7 +114,7 @@ SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("guided_csv", "j
 
 @pytest.mark.parametrize("name", ["gan", "vae", "plugin", *SLOW])
 def test_a_released_run_gives_the_codes_of_encode(tmp_path, name):
-    with tarfile.open(tiny.ROOT / "tests/release/format1.tar.xz") as packed:
+    with tarfile.open(tiny.ROOT / "tests/release/b2f97c7.tar.xz") as packed:
         packed.extractall(tmp_path, filter="data")
     runpy.run_path(str(tmp_path / "examples/own_method.py"))
     assert_exports(wd.load(tmp_path / "runs" / name).model(), tmp_path / "encoder.onnx")
@@ -126,7 +128,7 @@ def test_a_direct_run_gives_the_codes_of_encode(tmp_path):
 
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
-    """A folder with 24 oblong images, labels.csv, their own features, and a backbone."""
+    """A folder with 24 oblong images, labels.csv, their own features, and two backbones."""
     folder = tmp_path_factory.mktemp("photos")
     names = [f"{i}.png" for i in range(24)]
     for i, name in enumerate(names):
@@ -134,7 +136,8 @@ def photos(tmp_path_factory):
     rows = [f"{name},{i}" for i, name in enumerate(names)]
     (folder / "labels.csv").write_text("\n".join(["image,light", *rows]))
     np.savez(folder / "own.npz", names=names, features=np.arange(24)[:, None] + RNG.random((24, 3)))
-    tiny_backbone.write(folder / "backbone")
+    tiny_backbone.write(folder / "dinov2")
+    tiny_backbone.write_siglip(folder / "siglip")
     return folder
 
 
@@ -145,9 +148,9 @@ def prepared_as_stated(path, size):
 
 
 @pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
-@pytest.mark.parametrize("field", ["backbone", "features"])
-def test_a_probe_is_exported_with_all_that_it_reads(photos, tmp_path, capsys, field):
-    source = str(photos / {"backbone": "backbone", "features": "own.npz"}[field])
+@pytest.mark.parametrize("name", ["dinov2", "siglip", "own.npz"])
+def test_a_probe_is_exported_with_all_that_it_reads(photos, tmp_path, capsys, name):
+    source, field = str(photos / name), "features" if name == "own.npz" else "backbone"
     fields = {"data": str(photos / "labels.csv"), field: source}
     model = wd.train("photos", fields, workdir=tmp_path / "run", quiet=True).model()
     out = tmp_path / "encoder.onnx"

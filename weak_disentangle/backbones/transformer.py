@@ -139,10 +139,13 @@ def layer(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
 def _attend(model: Transformer, weights: Weights, x: jax.Array) -> jax.Array:
     count, length, width = x.shape
     dtype = weights["qkv"]["matrix"].dtype
-    joined = dense(weights["qkv"], x).reshape(count, length, 3, model.heads, -1).astype(dtype)
+    joined = dense(weights["qkv"], x).reshape(count, length, 3, model.heads, -1)
     queries, keys, values = joined.transpose(2, 0, 3, 1, 4)  # Each (n, heads, tokens, head width).
-    scores = product("nhqd,nhkd->nhqk", queries, keys) / math.sqrt(width // model.heads)
-    mixed = product("nhqk,nhkd->nhqd", jax.nn.softmax(scores), values)
+    queries /= math.sqrt(width // model.heads)
+    scores = product("nhqd,nhkd->nhqk", queries, keys.astype(dtype))
+    # A softmax, whose division waits until there are fewer numbers to divide.
+    shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+    mixed = product("nhqk,nhkd->nhqd", shares, values.astype(dtype)) / shares.sum(-1, keepdims=True)
     return dense(weights["mix"], mixed.swapaxes(1, 2).reshape(x.shape))
 
 

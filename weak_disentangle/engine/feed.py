@@ -73,7 +73,8 @@ class Feed:
         return dataclasses.replace(sampler, images=empty)
 
     def program(self, shape: Shape) -> Program:
-        precision = runtime.precision(shape["precision"])
+        size = shape.task.image_shape[0]
+        precision = runtime.precision(shape["precision"], shape["model.architecture"], size)
         return Program(shape, self.sampler(shape), precision, block=10 if self.streams else 100)
 
     def stored(

@@ -28,7 +28,9 @@ def footprint(member: Member, streams: bool) -> Footprint:
     """The peak of the traced step's live arrays, with room for the copies that XLA adds."""
     shape, task = member.shape, member.task
     if shape not in _TRACED:
-        learner = shape.learner(member.values, runtime.precision(shape["precision"]))
+        size = task.image_shape[0]
+        precision = runtime.precision(shape["precision"], shape["model.architecture"], size)
+        learner = shape.learner(member.values, precision)
         state = state_template(member)
         step = jax.make_jaxpr(
             lambda s: take_step(learner, s, blank_batch(member), jax.random.key(0))

@@ -10,6 +10,7 @@ import psutil
 
 from weak_disentangle import files
 from weak_disentangle.errors import warn
+from weak_disentangle.networks import products
 
 _XLA_FLAGS = {
     # Tuning Triton's matrix products takes minutes for these programs; cuBLAS needs none.
@@ -20,6 +21,7 @@ _XLA_FLAGS = {
 
 # A third of the memory mappings that Linux allows a process by default (vm.max_map_count).
 _MOST_MAPPINGS = 65_530 // 3
+_LARGE_IMAGES = 64  # Pixels a side, as in the paper.
 
 
 def configure(cpu_devices: int = 1) -> None:
@@ -58,11 +60,13 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def precision(setting: str) -> str:
+def precision(setting: str, architecture: str = "dense", image_size: int = 0) -> str:
+    """What the field `precision` means on this machine, for networks of that kind."""
     if setting != "auto":
         return setting
-    if on_cpu():
-        return "float32"
+    if on_cpu():  # Only large convolutions spend most of their time in products.
+        large = architecture == "conv" and image_size >= _LARGE_IMAGES
+        return "bfloat16" if large and products.cpu_has_bfloat16() else "float32"
     # Before Ampere, NVIDIA's cards only emulate bfloat16.
     capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
     return "float32" if capability[:2] in ("5.", "6.", "7.") else "bfloat16"

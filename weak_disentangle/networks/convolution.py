@@ -9,9 +9,9 @@ even at three channels.
 """
 
 import jax
-import jax.numpy as jnp
 
 from weak_disentangle.networks import windows
+from weak_disentangle.networks.products import contract
 
 
 def batch_last(x: jax.Array) -> jax.Array:
@@ -41,7 +41,8 @@ def convolve_transposed(coarse: jax.Array, kernel: jax.Array) -> jax.Array:
 def _kernel_gradient(fine: jax.Array, coarse: jax.Array, kernel: jax.Array) -> jax.Array:
     """The gradient of ⟨convolve(fine, kernel), coarse⟩."""
     way = windows.choose(kernel, coarse.shape[1])
-    by_matrix = jnp.einsum("pin,pon->pio", _flat(way.unfold(fine)), _flat(way.spread(coarse)))
+    inputs, outputs = _flat(way.unfold(fine)), _flat(way.spread(coarse))
+    by_matrix = contract(inputs, outputs, -1, -1)  # (P, inputs, outputs)
     return jax.linear_transpose(way.matrices, kernel)(by_matrix)[0]
 
 
@@ -58,7 +59,7 @@ convolve_transposed.defvjp(
 
 def _product(matrices: jax.Array, x: jax.Array) -> jax.Array:
     """(P, inputs, outputs) and (P, inputs, H, W, B) -> (P, outputs, H, W, B)."""
-    y = jax.lax.dot_general(matrices, _flat(x), (([1], [1]), ([0], [0])))
+    y = contract(matrices, _flat(x), -2, -2)
     return y.reshape(*y.shape[:2], *x.shape[2:])
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from weak_disentangle.networks.convolution import convolve, convolve_transposed
+from weak_disentangle.networks.products import matmul
 
 # Settings that are traced when members that differ in them share a program. No `if` on these.
 Scalar = float | jax.Array
@@ -75,6 +76,11 @@ def _direction(x: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(x * jax.lax.rsqrt(x @ x + 1e-24))
 
 
+def _biased(y: jax.Array, bias: jax.Array) -> jax.Array:
+    # In float32, so that the bias's gradient is too: a CPU sums bfloat16 some 25 times as slowly.
+    return (y + bias).astype(y.dtype)
+
+
 class Dense(_Affine):
     """(..., C) -> (..., features).
 
@@ -92,8 +98,8 @@ class Dense(_Affine):
         kernel, bias = self.weights((fan_in, self.features), fan_in, fan_out)
         if self.outputs is not None:
             kernel, bias = jnp.where(self.outputs, kernel, 0), jnp.where(self.outputs, bias, 0)
-        y = x.reshape(-1, fan_in).astype(self.style.dtype) @ self.normalised(kernel)
-        return (y + jnp.where(self.biased, bias, 0).astype(y.dtype)).reshape(*x.shape[:-1], -1)
+        y = matmul(x.reshape(-1, fan_in).astype(self.style.dtype), self.normalised(kernel))
+        return _biased(y, jnp.where(self.biased, bias, 0)).reshape(*x.shape[:-1], -1)
 
 
 class Conv(_Affine):
@@ -104,7 +110,7 @@ class Conv(_Affine):
         inputs = len(x)
         kernel, bias = self.weights((4, 4, inputs, self.features), 16 * inputs, 16 * self.features)
         y = convolve(x.astype(self.style.dtype), self.normalised(kernel))
-        return y + bias.astype(y.dtype)[:, None, None, None]
+        return _biased(y, bias[:, None, None, None])
 
 
 class ConvTranspose(_Affine):
@@ -115,7 +121,7 @@ class ConvTranspose(_Affine):
         inputs = len(x)
         kernel, bias = self.weights((4, 4, self.features, inputs), 16 * self.features, 16 * inputs)
         y = convolve_transposed(x.astype(self.style.dtype), self.normalised(kernel))
-        return y + bias.astype(y.dtype)[:, None, None, None]
+        return _biased(y, bias[:, None, None, None])
 
 
 class BatchNorm(nn.Module):
