@@ -99,7 +99,8 @@ def take_turns(cell: Cell) -> None:
             with usage.measured() as used:
                 features(cell["paths"][:count])
             peak = max(start.own_peak, used.own_peak) / 2**30
-            answer = {"ms": 1000 * used.wall / count, "peak_gib": peak}
+            answer = {"ms": 1000 * used.wall / count, "cpu_ms": 1000 * used.cpu / count}
+            answer["peak_gib"] = peak
             if cell["how"] == "ours":
                 began = time.perf_counter()
                 features(cell["paths"][:count])
@@ -133,7 +134,8 @@ def main() -> None:
         cached = f", {row['cached_ms']:.1f} ms from the cache" if "cached_ms" in row else ""
         print(
             f"{row['how']:<13}{row['precision']:<9}{np.median(row['ms']):7.1f} ms an image"
-            f"{'' if row['raced'] else ' (trial only)'}, {row['peak_gib']:.2f} GiB, "
+            f"{'' if row['raced'] else ' (trial only)'}, {row['cpu_ms']:.0f} CPU ms, "
+            f"{row['peak_gib']:.2f} GiB, "
             f"{row['start_s']:.0f} CPU s to start{cached}"
         )
     if "transformers" in sides:

@@ -20,7 +20,9 @@ def command(cell: Cell) -> list[str]:
 
 def environment(cache: str) -> dict[str, str]:
     path = os.pathsep.join(filter(None, [str(HERE.parent), os.environ.get("PYTHONPATH")]))
-    return os.environ | {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONPATH": path}
+    # A limit on threads would hold back PyTorch alone.
+    kept = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    return kept | {"JAX_COMPILATION_CACHE_DIR": cache, "PYTHONPATH": path}
 
 
 class Side:
