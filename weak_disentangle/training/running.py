@@ -116,12 +116,13 @@ def _introduce(folder: RunFolder, job: Job, host: int, host_count: int) -> None:
         if job.dataset.features
         else f"{height}x{width}"
     )
+    asked = job.config["precision"], job.config["model.architecture"], height
+    precision = f", {runtime.precision(*asked)}" if job.stepped else ""
     lines = [
         f"Run: {folder.name}",
         f"{counted(len(job.members), 'model')} {how} on {job.dataset.name} "
         f"({job.dataset.images.count:,} images, {reads})",
-        f"Device: {runtime.describe_devices()}, {runtime.precision(job.config['precision'])}"
-        + which,
+        f"Device: {runtime.describe_devices()}{precision}{which}",
         *state_guarantees(job.members, job.dataset),
     ]
     print("\n".join(lines), file=sys.stderr, flush=True)
