@@ -1,5 +1,6 @@
 """Products in both precisions, and the forms that reach a CPU's bfloat16 instructions."""
 
+import functools
 import itertools
 import re
 from pathlib import Path
@@ -14,6 +15,7 @@ import weak_disentangle as wd
 from weak_disentangle.engine import runtime
 from weak_disentangle.engine.program import state_template
 from weak_disentangle.networks import products
+from weak_disentangle.networks.convolution import convolve
 from weak_disentangle.training.job import Job
 
 RNG = np.random.default_rng(0)
@@ -35,6 +37,27 @@ def test_a_dense_layer_s_own_gradient_is_that_of_a_product():
     x, kernel, g = map(np.float64, (x, kernel, g))
     for ours, exact in zip(found, (g @ kernel.T, x.T @ g), strict=True):
         np.testing.assert_allclose(np.float64(ours), exact, rtol=2**-7)
+
+
+def compiled_operands(function, *shapes):
+    """The type of each product's left operand, once XLA has optimised the program."""
+    arguments = (jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in shapes)
+    text = jax.jit(function).lower(*arguments).compile().as_text()
+    names = re.findall(r" dot\((%\S+),", text)
+    return [re.search(re.escape(name) + r" = (\w+)", text)[1] for name in names]
+
+
+def test_the_compiler_widens_no_product_of_a_convolution():
+    plain = functools.partial(products.product, "ij,jk->ik")
+    if compiled_operands(plain, (128, 128), (128, 512)) != ["bf16"]:
+        pytest.skip("XLA has no bfloat16 kernel for this machine")
+
+    def with_gradients(x, kernel):
+        y, pull_back = jax.vjp(convolve, x, kernel)
+        return y, pull_back(y)
+
+    shapes = (1, 32, 8, 8, 64), (1, 4, 4, 32, 32)
+    assert compiled_operands(jax.vmap(with_gradients), *shapes) == ["bf16"] * 3
 
 
 def job_of(**fields):

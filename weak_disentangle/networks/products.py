@@ -47,9 +47,10 @@ def contract(a: jax.Array, b: jax.Array, a_axis: int, b_axis: int) -> jax.Array:
         return jax.lax.dot_general(a, b, (summed, (batch, batch)), **options)
 
     def on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
-        # XLA's bfloat16 kernels give float32, and need the summed axis of `a` to be its last. With
-        # no barrier, XLA would fold the transpose into the product, and widen both operands.
-        a = a if a_axis == -1 else jax.lax.optimization_barrier(a.mT)
+        # XLA's bfloat16 kernels give float32, and need the summed axis of `a` to be its last. Unless
+        # the transpose is made in memory, as a flat array, XLA folds it in and widens the operands.
+        if a_axis != -1:
+            a = jax.lax.optimization_barrier(a.mT.ravel()).reshape(a.mT.shape)
         return dot(a, b, -1, **_options(b)).astype(b.dtype)
 
     if b.dtype != jnp.bfloat16:
