@@ -27,7 +27,8 @@ from PIL import Image
 from race import Cell
 
 Pass = Callable[[list[str]], Any]  # Image files -> their features.
-BATCH = 8  # Of transformers, and of each side's trial.
+BATCH = 8  # Images at a time in transformers.
+TRIAL = 4  # Images to warm up with, and again to try a precision with.
 
 
 def write_photographs(folder: Path, count: int, width: int, height: int) -> list[str]:
@@ -92,7 +93,7 @@ def take_turns(cell: Cell) -> None:
         os.environ["WEAK_DISENTANGLE_CACHE"] = cache
         with usage.measured() as start:
             features, facts = (ours if cell["how"] == "ours" else with_transformers)(cell)
-            features(cell["paths"][:BATCH])
+            features(cell["paths"][:TRIAL])
         print(json.dumps(facts | {"start_s": start.cpu}), flush=True)
         for count in map(int, sys.stdin):
             shutil.rmtree(Path(cache, "features-v1"), ignore_errors=True)
@@ -129,7 +130,7 @@ def main() -> None:
             for how in sides
             for precision in ("float32", "bfloat16")
         ]
-        rows = race.race(cells, f"{folder}/compiled", args.rounds, args.images, trial=BATCH)
+        rows = race.race(cells, f"{folder}/compiled", args.rounds, args.images, trial=TRIAL)
     for row in rows:
         cached = f", {row['cached_ms']:.1f} ms from the cache" if "cached_ms" in row else ""
         print(

@@ -47,8 +47,8 @@ def contract(a: jax.Array, b: jax.Array, a_axis: int, b_axis: int) -> jax.Array:
         return jax.lax.dot_general(a, b, (summed, (batch, batch)), **options)
 
     def on_cpu(a: jax.Array, b: jax.Array) -> jax.Array:
-        # XLA's bfloat16 kernels give float32, and need the summed axis of `a` to be its last. Unless
-        # the transpose is made in memory, as a flat array, XLA folds it in and widens the operands.
+        # XLA's bfloat16 kernels give float32, and need the summed axis of `a` to be its last.
+        # XLA folds a transpose in and widens the operands, unless it is made first as a flat array.
         if a_axis != -1:
             a = jax.lax.optimization_barrier(a.mT.ravel()).reshape(a.mT.shape)
         return dot(a, b, -1, **_options(b)).astype(b.dtype)
