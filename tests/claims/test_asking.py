@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 import pytest
-from weak_disentangle.judgements.judgements import Judgements
-from weak_disentangle.judgements.table import ImageTable
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.judgements.judgements import Judgements
+from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe.contrast.asking import GroupPairs, read_mark
 from weak_disentangle.probe.contrast.groups import Crossing
 

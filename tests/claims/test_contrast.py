@@ -12,7 +12,7 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.judgements.judgements import GREATER, LESS, SAME, Judgements
 from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe.contrast.contrasting import Grouping, contrast
-from weak_disentangle.probe.contrast.intervals import Terms, estimate
+from weak_disentangle.probe.contrast.intervals import PairMean, estimate
 from weak_disentangle.probe.contrast.powered import CrossFit
 
 
@@ -55,7 +55,7 @@ def test_the_variance_is_the_sum_over_all_pairs_that_share_a_specimen(seed):
     rng = np.random.default_rng(seed)
     clusters, pairs = rng.integers(400, size=900), rng.integers(900, size=(1500, 2))
     values = rng.random(400)[clusters[pairs]].mean(axis=1)
-    terms, ends = Terms(pairs, rng.dirichlet(np.full(1500, 20)), values), clusters[pairs]
+    terms, ends = PairMean(pairs, rng.dirichlet(np.full(1500, 20)), values), clusters[pairs]
     linked = (ends[:, None, :, None] == ends[None, :, None, :]).any(axis=(2, 3))
     plain = terms.errors @ linked @ terms.errors
     assert plain < estimate(terms, clusters).variance < 1.03 * plain

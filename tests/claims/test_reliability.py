@@ -4,8 +4,8 @@ import krippendorff
 import numpy as np
 import pytest
 from scipy import special
-from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME, Judgements
 
+from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME, Judgements
 from weak_disentangle.probe import reliability
 
 RANKS = np.array([LESS, SAME, GREATER])

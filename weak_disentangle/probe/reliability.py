@@ -7,7 +7,7 @@ import numpy as np
 
 from weak_disentangle.io.text import counted
 from weak_disentangle.judgements.judgements import DIFFERENT, GREATER, LESS, SAME, Judgements
-from weak_disentangle.probe.contrast.intervals import Terms, estimate
+from weak_disentangle.probe.contrast.intervals import PairMean, estimate
 from weak_disentangle.scores.score import Score, score, undefined
 
 FEWEST_REPEATS = 10  # Pairs with two votes or more.
@@ -161,7 +161,7 @@ def _agreement(pairs: np.ndarray, counts: np.ndarray, ordered: bool) -> VoteAgre
 def _mean(pairs: np.ndarray, counts: np.ndarray, values: np.ndarray) -> Score:
     """Over the votes, with an interval that lets pairs with an image in common err together."""
     images, ends = np.unique(pairs, return_inverse=True)
-    terms = Terms(ends.reshape(-1, 2), counts.sum(axis=1) / counts.sum(), values)
+    terms = PairMean(ends.reshape(-1, 2), counts.sum(axis=1) / counts.sum(), values)
     found = estimate(terms, np.arange(len(images)))
     return score(found.value, *found.interval())
 

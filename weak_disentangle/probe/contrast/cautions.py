@@ -8,7 +8,7 @@ from scipy import special
 from weak_disentangle.io.text import some
 from weak_disentangle.judgements.table import FOLDER, ImageTable
 from weak_disentangle.probe.contrast.groups import MOST_GROUPS, Crossing, Partition
-from weak_disentangle.probe.contrast.intervals import Terms, estimate
+from weak_disentangle.probe.contrast.intervals import PairMean, estimate
 
 DRAWN = 20_000  # Pairs on which a column is looked at.
 TELLING = 0.64  # From here a column is said to coincide: for a number, half a standard deviation.
@@ -32,7 +32,7 @@ def coinciding(
             signs = -signs
         if (1 + signs.mean()) / 2 >= TELLING:
             found = estimate(
-                Terms(pairs, np.full(len(pairs), 1 / len(pairs)), (1 + signs) / 2), specimens
+                PairMean(pairs, np.full(len(pairs), 1 / len(pairs)), (1 + signs) / 2), specimens
             )
             if found.interval(SURE)[0] > 0.5:
                 yield name, found.value

@@ -14,8 +14,8 @@ from scipy import special
 IMAGINED = 1 / 40  # The variance of an imagined specimen. It is 1/12 at most with no difference.
 
 
-class Terms(NamedTuple):
-    """Part of an estimate's error, as a sum over pairs."""
+class PairMean(NamedTuple):
+    """A weighted mean over pairs: an estimate, or one term of it."""
 
     pairs: np.ndarray  # (n, 2) images.
     weights: np.ndarray  # (n,) they sum to 1.
@@ -63,7 +63,7 @@ class Uncertain(NamedTuple):
         return float(special.logit(value)), float(error / (value * (1 - value)))
 
 
-def estimate(judged: Terms, clusters: np.ndarray, others: Sequence[Terms] = ()) -> Uncertain:
+def estimate(judged: PairMean, clusters: np.ndarray, others: Sequence[PairMean] = ()) -> Uncertain:
     """The sum of the means of `judged` and of `others`. `clusters` (N,) numbers the specimens."""
     count, parts = clusters.max() + 1, [judged, *others]
     ends = clusters[np.concatenate([part.pairs for part in parts])]

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import optimize, special
 
 from weak_disentangle.probe.contrast.groups import Crossing
-from weak_disentangle.probe.contrast.intervals import Terms, Uncertain, estimate
+from weak_disentangle.probe.contrast.intervals import PairMean, Uncertain, estimate
 
 FOLDS = 10
 FOLDS_OF_MANY, MANY = 4, 1000  # With so many rows a fit takes longer, and misses a quarter less.
@@ -71,15 +71,15 @@ def compare(
     every, chances = crossing.listed
     weights = _balanced(np.log(crossing.weights(pairs)), chances @ np.log(crossing.weights(every)))
 
-    def widest(judged: Terms, *others: Terms) -> Uncertain:
+    def widest(judged: PairMean, *others: PairMean) -> Uncertain:
         found = (estimate(judged, clusters, others) for clusters in clusterings)
         return max(found, key=lambda one: float(np.ptp(one.interval())))
 
     (folds, gaps), (all_folds, all_gaps) = fitted.gaps(pairs), fitted.gaps(every)
     unit = np.sqrt(chances @ all_gaps**2) or 1
     offsets, slopes = _calibrate(gaps / unit, answers, folds, len(fitted.codes)).T
-    said = Terms(pairs, weights, answers)
-    left = Terms(
+    said = PairMean(pairs, weights, answers)
+    left = PairMean(
         pairs, weights, answers - special.expit(offsets[folds] + slopes[folds] * gaps / unit)
     )
     alone, by_codes = widest(said), float(chances @ (1 + np.sign(all_gaps)) / 2)
@@ -87,7 +87,7 @@ def compare(
     if after >= HELPFUL * before or alone.unanimous:
         return Powered(alone, alone, by_codes, before, 1.0)
     predictions = special.expit(offsets[all_folds] + slopes[all_folds] * all_gaps / unit)
-    joint = widest(left, Terms(every, chances, predictions))
+    joint = widest(left, PairMean(every, chances, predictions))
     # Where most pairs were judged there is little to predict, and the variance shows it.
     remaining = max(after, before - (alone.variance - joint.variance))
     return Powered(joint, alone, by_codes, after, before / remaining)
