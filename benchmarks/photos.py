@@ -77,6 +77,7 @@ def learn_quickly(
     photos: Photos, images: np.ndarray, rows: Rows, unseen: np.ndarray, backbone: str
 ) -> tuple[dict[str, np.ndarray], dict[str, dict]]:
     """As `learn`, with no verdict."""
+    images = np.sort(images)  # As a run numbers them.
     number, parts = {photos.names[image]: i for i, image in enumerate(images)}, []
     if rows[0] == HEADER:
         for a, b, word, factor in rows[1:]:
