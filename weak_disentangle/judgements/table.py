@@ -62,7 +62,7 @@ class ImageTable:
         except UserError as error:
             raise UserError(f"{where}{error}{hint}") from None
         table = dataclasses.replace(table, specimen=specimen, ignore=ignored)
-        table._check_roles()
+        table.check_roles()
         return table
 
     @classmethod
@@ -97,7 +97,7 @@ class ImageTable:
         _, first, which = np.unique(values, return_index=True, return_inverse=True)
         return np.unique(np.where(is_filled(values), first[which], rows), return_inverse=True)[1]
 
-    def _check_roles(self) -> None:
+    def check_roles(self) -> None:
         words = [self.columns[name] for name in self.ignore if self.columns[name].dtype.kind == "U"]
         if (count := sum(len(np.unique(column)) for column in words)) > MAX_IGNORED_VALUES:
             raise UserError(

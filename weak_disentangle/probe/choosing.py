@@ -21,7 +21,7 @@ ALIKE = 0.8  # The share of rounds whose pairs are alike in the ignored columns,
 SEPARATING = 0.5  # and of those that would separate two factors which are not told apart.
 ENTANGLED = 0.5  # The correlation of two codes from which that is in doubt.
 
-Preference = Callable[[np.ndarray], np.ndarray]  # (n,) images -> (n, n) bool: the pairs wanted.
+Wanted = Callable[[np.ndarray], np.ndarray]  # (n,) images -> (n, n) bool: the pairs wanted.
 
 
 def how_to_ask(kind: str, answers: int, rng: np.random.Generator) -> str:
@@ -47,8 +47,8 @@ def informative(
     images: np.ndarray,
     asked: np.ndarray,
     rng: np.random.Generator,
-    alike: Preference | None = None,
-    apart: Preference | None = None,
+    alike: Wanted | None = None,
+    apart: Wanted | None = None,
 ) -> Iterator[Pair]:
     """Pairs of `images` (n,) that are not among `asked` (m, 2), best first."""
     spent = asked.tolist()
@@ -70,7 +70,7 @@ def informative(
             yield pair
 
 
-def separating(joint: JointFit, k: int) -> Preference | None:
+def separating(joint: JointFit, k: int) -> Wanted | None:
     """Pairs that factor k's code and its nearest rival's put furthest from each other, if there
     is such a rival. The chooser then takes those among them whose answer is least certain: to ask
     only where the codes disagree most would confirm their own errors.

@@ -22,12 +22,12 @@ SLIGHT = 0.04  # The same, where the features plainly show the column.
 CONFOUNDED = 0.62  # The share of a factor's variance that an ignored column can hardly be cut from.
 
 
-class Estimate(NamedTuple):
+class Preference(NamedTuple):
     value: float
     error: float
 
 
-NOTHING = Estimate(0.0, np.inf)
+NOTHING = Preference(0.0, np.inf)
 
 
 def accuracy_of(found: CrossValidation, j: int) -> Score:
@@ -40,7 +40,7 @@ def accuracy_of(found: CrossValidation, j: int) -> Score:
     )
 
 
-def preference(found: CrossValidation, j: int) -> Estimate:
+def preference(found: CrossValidation, j: int) -> Preference:
     """How far the tested factor's judgements side with its own code against factor j's.
 
     They are regressed on the two codes' sum and difference, and this is the second slope over the
@@ -60,10 +60,10 @@ def preference(found: CrossValidation, j: int) -> Estimate:
     if both <= 0:
         return NOTHING
     error = mean_and_error(own.groups, (influence[:, 1] - apart / both * influence[:, 0]) / both)[1]
-    return Estimate(float(apart / both), error)
+    return Preference(float(apart / both), error)
 
 
-def told_apart(first: Estimate, second: Estimate) -> float:
+def told_apart(first: Preference, second: Preference) -> float:
     """The z score of two factors' preferences for their own codes."""
     return float((first.value + second.value) / np.hypot(first.error, second.error))
 

@@ -16,7 +16,7 @@ from weak_disentangle.probe.joint import JointFit, in_threads
 from weak_disentangle.probe.lookalikes import Groupings
 from weak_disentangle.probe.questions.base import JudgedFactor
 from weak_disentangle.probe.record import USEFUL, FactorVerdict, Verdict
-from weak_disentangle.probe.separation import Estimate
+from weak_disentangle.probe.separation import Preference
 from weak_disentangle.probe.testable import testable
 from weak_disentangle.probe.validation import (
     FEWEST_GROUPS,
@@ -41,7 +41,7 @@ _MOST_TO_SPLIT = 5000  # Rows. Halves of more agree almost perfectly.
 class _Assessed(NamedTuple):
     verdict: FactorVerdict
     notes: list[str]
-    preferences: dict[int, Estimate]  # Against each other factor.
+    preferences: dict[int, Preference]  # Against each other factor.
 
 
 def assess(joint: JointFit, table: ImageTable, groupings: Groupings) -> Verdict:

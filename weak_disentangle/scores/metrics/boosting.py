@@ -19,12 +19,12 @@ ROUNDS, DEPTH, RATE = 100, 3, 0.1
 _NODES = 2 ** (DEPTH + 1)  # Numbered as a heap: the root is 1, and node i has 2i and 2i + 1.
 
 
-class Fit(NamedTuple):
+class Boosted(NamedTuple):
     importance: np.ndarray  # (D,) sums to 1, or is all 0 if no code can be split.
     predicted: np.ndarray  # (m,) the class of each test point.
 
 
-def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> Fit:
+def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> Boosted:
     """Fits `labels` (n,) from `codes` (n, D), and predicts them for `test` (m, D)."""
     codes, labels, weights = merge_repeats(codes, labels)
     classes, labels = np.unique(labels, return_inverse=True)
@@ -52,7 +52,7 @@ def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.rando
             rng.random(out=tiebreak)
             list((pool.map if len(shares) > 1 else map)(grow, shares))
     predicted = classes[logits[:, n:].argmax(axis=0)][repeated.ravel()]
-    return Fit(gains.sum(axis=0) / (gains.sum() or 1), predicted)
+    return Boosted(gains.sum(axis=0) / (gains.sum() or 1), predicted)
 
 
 def _set_residual(residual: np.ndarray, logits: np.ndarray, labels: np.ndarray) -> None:
