@@ -113,6 +113,7 @@ def test_a_released_project_that_was_renamed_is_refitted_in_its_default_folder(
     project = Path.cwd()
     monkeypatch.chdir(project.parent)
     monkeypatch.chdir(project.rename(project.with_name("Study [2024]")))
+    assert Path(wd.load(then["workdir"]).dataset.paths[0]).is_relative_to(Path.cwd())
     Path("imported.csv").write_text("\n".join([*rows, rows[1], ""]))
     run = wd.train(then["config"], then["overrides"], quiet=True)
     assert Path(run.workdir) == Path(then["workdir"])

@@ -14,6 +14,7 @@ from PIL import Image
 import weak_disentangle as wd
 from weak_disentangle.errors import Notice
 from weak_disentangle.io import locations
+from weak_disentangle.training import study
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 COUNT = 24
@@ -64,6 +65,15 @@ def test_a_copy_of_a_project_reads_its_own_csv_and_refits_in_its_own_folder(work
         wd.load(workdir).evaluate("none")
     assert (fit().workdir, judgements(wd.load(workdir))) == (workdir, [81])
     assert judgements(wd.load(original[0] / workdir)) == [80]
+
+
+def test_a_study_in_a_renamed_project_keeps_its_folders(workdir, monkeypatch):
+    def plan():
+        return study.plan(wd.load_config("photos"), ["pairs.csv"], "photos", "study")[0][1]
+
+    fit(before := plan())
+    monkeypatch.chdir(shutil.copytree(".", "../renamed"))
+    assert plan() == before
 
 
 def test_a_run_that_moves_alone_finds_its_data_where_it_was(workdir, original, tmp_path):

@@ -97,9 +97,9 @@ class RunFolder:
         """Each file is looked for as seen from the run, and failing that at its absolute path."""
         for part in _parts_with_paths(data):
             for key, path in part.items():
-                way = data.get("relative", {}).get(path) if isinstance(path, str) else None
-                if way and os.path.exists(beside := os.path.normpath(self.path / way)):
-                    part[key] = beside
+                if isinstance(path, str):
+                    places = (os.path.normpath(self.path / way) for way in _ways_to(path, data))
+                    part[key] = next(filter(os.path.exists, places), path)
 
     def _require(self, part: object, what: str, *keys: str) -> None:
         if missing := sorted(set(keys) - set(part if isinstance(part, dict) else ())):
@@ -111,6 +111,15 @@ class RunFolder:
 
 def _parts_with_paths(data: DataRecord) -> list[dict[str, Any]]:
     return [data["sources"], data.get("features") or {}]
+
+
+def _ways_to(path: str, data: DataRecord) -> list[str]:
+    """Where a recorded file may lie, as seen from the run."""
+    if "relative" in data or os.path.exists(path) or not os.path.isabs(path):
+        return [way] if (way := data.get("relative", {}).get(path)) else []
+    # Format 1 has only the absolute path. Its longest end that exists near the run stands in.
+    names = Path(path).parts[1:]
+    return [os.path.join(up, *names[i:]) for i in range(len(names)) for up in ("..", "../..")]
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -89,7 +89,7 @@ def _may_refit(record: RunRecord, job: Job) -> bool:
     sources = _defining_sources(job)
     if job.default_backbone and record["data"]["sources"].get("backbone") in _DEFAULT_BACKBONES:
         del sources["backbone"]
-    same = (_is_source(record["data"], field, now) for field, now in sources.items())
+    same = (is_source(record["data"], field, now) for field, now in sources.items())
     return all(same) and not by_driver(list(map(Member.from_json, record["members"]))).stepped
 
 
@@ -97,13 +97,11 @@ def _defining_sources(job: Job) -> dict[str, str | None]:
     return {k: v for k, v in job.data_record["sources"].items() if k not in DESCRIPTIONS}
 
 
-def _is_source(data: DataRecord, field: str, now: str | None) -> bool:
+def is_source(data: DataRecord, field: str, now: str | None) -> bool:
     """Whether the file or name `now` is what a run has for that config field."""
     then = data["sources"].get(field)
     if not then or not now or then == now:
         return then == now
-    if "relative" not in data and not os.path.exists(then):  # Format 1 cannot follow a move.
-        return os.path.basename(then) == os.path.basename(now)
     return locations.identity(then) == locations.identity(now)
 
 
@@ -193,8 +191,8 @@ def _default_workdir(name: str, source: str | None, prepare: Callable[[int], Job
     """Other rules give the same files another fingerprint, so those of older runs come first."""
     older = {
         record["data"].get("rules", 1)
-        for _, record in (_runs("*") if source else ())
-        if _is_source(record["data"], "data", str(load.local(str(source))))
+        for _, record in (runs_in(Path("runs"), "*") if source else ())
+        if is_source(record["data"], "data", str(load.local(str(source))))
     }
     for rules in older - {load.RULES}:
         with contextlib.suppress(UserError):
@@ -214,19 +212,19 @@ def _workdir_of(name: str, job: Job) -> Path:
     supervised = [v for k, v in changed.items() if k.startswith("supervision.") and job.stepped]
     stem = slug(" ".join([name, *(v for v in supervised if isinstance(v, str)), data["name"]]))
     # Or with fewer values in its sweep, or before the project's folder was renamed.
-    for path, record in _runs(f"{stem}-{'[0-9a-f]' * 8}"):
+    for path, record in runs_in(Path("runs"), f"{stem}-{'[0-9a-f]' * 8}"):
         has_grown = all(entry in job.config["sweep"] for entry in record["config"]["sweep"])
         same = (
             has_grown and _swept(record) == swept and not _differences(RunFolder(path), record, job)
         )
-        same &= _is_source(record["data"], "backbone", data["sources"]["backbone"])
+        same &= is_source(record["data"], "backbone", data["sources"]["backbone"])
         if same and (swept or _may_refit(record, job)):
             return path
     return Path("runs") / f"{stem}-{mark}"
 
 
-def _runs(pattern: str) -> Iterator[tuple[Path, RunRecord]]:
-    """The sound runs under runs/ whose names fit."""
-    for path in sorted(Path("runs").glob(pattern)):
+def runs_in(folder: Path, pattern: str) -> Iterator[tuple[Path, RunRecord]]:
+    """The sound runs in `folder` whose names fit."""
+    for path in sorted(folder.glob(pattern)):
         with contextlib.suppress(UserError):
             yield path, RunFolder(path).read()

@@ -11,6 +11,7 @@ from weak_disentangle.errors import UserError
 from weak_disentangle.runs.folder import RunFolder
 from weak_disentangle.settings.fields import changed_fields, flatten, resolve
 from weak_disentangle.settings.loading import override
+from weak_disentangle.training.identity import is_source, runs_in
 from weak_disentangle.training.job import published_facts
 from weak_disentangle.training.planning import digest, list_members, slug
 
@@ -37,13 +38,18 @@ def plan(
     if root.exists():
         raise UserError(f"{root.name} holds one run. A study needs a folder of its own.")
     return [
-        (one, str(storage.path(root.name) / _folder(source))) for source, one in configs.items()
+        (one, str(storage.path(root.name) / _folder(root, source)))
+        for source, one in configs.items()
     ]
 
 
-def _folder(source: str) -> str:
+def _folder(root: RunFolder, source: str) -> str:
     """A function of that data set alone. Many files are called pairs.csv."""
     if name := load.catalog_name(source):
         return name
     place = source if source.startswith("tfds:") else str(load.local(source))
-    return f"{slug(PurePath(source).stem) or 'data'}-{digest(place, 6)}"
+    stem = slug(PurePath(source).stem) or "data"
+    for path, record in runs_in(root.path, f"{stem}-*"):  # The project may have been renamed.
+        if is_source(record["data"], "data", place):
+            return path.name
+    return f"{stem}-{digest(place, 6)}"

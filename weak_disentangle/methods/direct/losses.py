@@ -35,9 +35,9 @@ def detail_loss(details: jax.Array, shared: jax.Array) -> jax.Array:
     distances = lengths[:, :, None] + lengths[:, None] - 2 * points @ points.mT
     example = np.tile(np.arange(len(a)), 2)
     equal = (example[:, None] == example) & shared.T[:, example, None]
-    strangers = ~(equal | np.eye(len(example), dtype=bool))
+    unequal = ~(equal | np.eye(len(example), dtype=bool))
     # The limit keeps clear of denormal numbers, which are slow.
-    closeness = jnp.where(strangers, jnp.exp(-jnp.minimum(distances, 30)), 0).mean(axis=-1)
+    closeness = jnp.where(unequal, jnp.exp(-jnp.minimum(distances, 30)), 0).mean(axis=-1)
     uniformity = jnp.log(closeness + 1 / _ENOUGH_VALUES).mean(axis=-1)
     return (shared.sum(axis=1).mean() + 0.4) * alignment + uniformity
 
