@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from tests.judge import discs
+from weak_disentangle.judge import store
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs playwright").expect
 expect.set_options(timeout=60_000)
@@ -276,6 +277,19 @@ def test_on_a_full_disk_the_pair_stays_until_it_is_saved(serve, visit, out, monk
         assert saved(out) == expected[:1]
     expect(page.get_by_role("alert")).to_be_hidden()  # The page tries again by itself.
     assert saved(out) == expected
+
+
+def test_rows_that_a_spreadsheet_drops_are_put_back_with_one_click(serve, visit, out, monkeypatch):
+    monkeypatch.setattr(store, "STILL_IF_CUT_SHORT", 0)
+    page = visit(serve().address)
+    first, stale = press(page, "ArrowLeft"), out.read_bytes()
+    dropped = press(page, "ArrowLeft")
+    out.write_bytes(stale)
+    last = press(page, "ArrowLeft")
+    expect(page.locator("#dropped")).to_contain_text("without 1 row that it had")
+    page.get_by_role("button", name="Put them back").click()
+    expect(page.locator("#dropped")).to_be_hidden()
+    assert [row[:2] for row in saved(out)] == [first, last, dropped]
 
 
 def test_names_that_hold_markup_stay_text(serve, visit, tmp_path, out):

@@ -18,6 +18,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
+from tests.backbones import tiny_backbone
 from tests.judge import discs
 from weak_disentangle import UserError, backbones, files
 from weak_disentangle.cli.main import main
@@ -213,6 +214,24 @@ def test_one_file_gives_one_verdict_and_one_set_of_codes(serve, tab, tmp_path, o
     assert (ours[0], [row[0] for row in ours]) == (theirs[0], [row[0] for row in theirs])
     values = (np.array([row[1:] for row in each[1:]], float) for each in (ours, theirs))
     np.testing.assert_allclose(*values, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_new_factors_words_give_codes_before_any_answer(serve, tab, tmp_path):
+    backbone = tiny_backbone.write_siglip(tmp_path / "siglip")
+    judge = tab(serve(rank=(), backbone=backbone))
+    judge.wait_for_features()
+    assert judge.state["owner"]["reads_text"]
+    ends = {"name": "size", "kind": "rank", "low": "a small rock", "high": "a large rock"}
+    assert "tokens" in judge.post("study/factor", **ends | {"low": "small " * 20}).text
+    judge.call("study/factor", **ends)
+    judge.call("study/factor", **ends | {"name": "tiny", "low": ends["high"], "high": ends["low"]})
+    strips = judge.read("learned")["strips"]
+    assert strips["size"][0] == strips["tiny"][0][::-1]
+    judge.refresh()
+    judge.answer()
+    codes = list(csv.DictReader(io.StringIO(judge.get("codes.csv").text)))
+    assert (list(codes[0]), len(codes)) == (["image", "size", "tiny"], 12)
 
 
 def test_a_new_factors_ends_order_the_images_and_choose_its_pairs(serve, tab, tmp_path, out):

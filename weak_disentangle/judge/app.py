@@ -205,15 +205,22 @@ def _for_study(session: Session) -> flask.Blueprint:
 
     @routes.post("/api/study/factor")
     def factor() -> Json:
-        texts = ("low", "high", "question", "instructions", "low_image", "high_image", "was")
-        low, high, question, instructions, *examples, was = (
-            _field(name, str | None) or "" for name in texts
-        )
-        if (kind := _field("kind", str)) not in ANSWERS:
+        def text(name: str) -> str:
+            return _field(name, str | None) or ""
+
+        if (kind := text("kind")) not in ANSWERS:
             raise UserError(f"The kind of a factor is rank or share, and not {kind!r}.")
-        words = *map(tidy, (low, high, question)), instructions.strip()
-        images = map(session.gallery.find, examples)
-        session.put_factor(Prompt(_field("name", str), kind, *words, *images), was)
+        prompt = Prompt(
+            _field("name", str),
+            kind,
+            low=tidy(text("low")),
+            high=tidy(text("high")),
+            question=tidy(text("question")),
+            instructions=text("instructions").strip(),
+            low_images=session.gallery.find(text("low_image")),
+            high_images=session.gallery.find(text("high_image")),
+        )
+        session.put_factor(prompt, text("was"))
         return overview()
 
     @routes.post("/api/study/<any(pause, remove, judge, revoke, protocol):what>")

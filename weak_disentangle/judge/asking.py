@@ -4,7 +4,7 @@ import itertools
 import math
 import secrets
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from weak_disentangle.probe.choosing import Pair
 
 TURN = 25  # Questions on one factor, before the next factor's turn.
 FORGOTTEN = 30  # A judge's answers after which one of their pairs may be repeated.
+Offer = tuple[Sequence[int], str]  # Two images, and how they come to be asked.
+Held = set[frozenset[int]]
 
 
 class OpenPair(NamedTuple):
@@ -43,7 +45,15 @@ def new_id(tab: str) -> str:
 class Dealer:
     """Deals one judge's questions, from the record as it is at one moment."""
 
-    def __init__(self, store: AnswerStore, study: Study, judge: str) -> None:
+    def __init__(
+        self,
+        store: AnswerStore,
+        study: Study,
+        learning: Learning,
+        judge: str,
+        rng: np.random.Generator,
+    ) -> None:
+        self._learning, self._rng = learning, rng
         self._store, self._study, self.judge = store, study, judge
         self.own = store.judgements.judges == judge  # (n,) bool, over the store's rows.
         self.absent = store.absent()
@@ -77,56 +87,49 @@ class Dealer:
         return sorted(owed, key=lambda factor: (len(self.rows(factor)) + queued[factor]) // TURN)
 
     def deal(
-        self,
-        factor: Factor,
-        tab: str,
-        queue: Sequence[OpenPair],
-        elsewhere: Sequence[OpenPair],
-        learning: Learning,
-        rng: np.random.Generator,
+        self, factor: Factor, tab: str, queue: Sequence[OpenPair], elsewhere: Sequence[OpenPair]
     ) -> OpenPair | None:
         """The next question for a tab that holds `queue`, while other tabs hold `elsewhere`."""
         queue, elsewhere = ([q for q in x if q.factor == factor.name] for x in (queue, elsewhere))
         here = {each.images for each in queue}
         beside = {each.images for each in elsewhere if each.judge == self.judge}
-
-        def drawn() -> Iterator[tuple[Pair, str]]:
-            return learning.drawn(self.absent, rng)
-
-        def first(
-            offers: Iterator[tuple[Pair, str]], held: set[frozenset[int]], common: bool
-        ) -> OpenPair | None:
-            for pair, asked in offers:
-                if frozenset(pair) not in held and self.may_ask(factor, pair, asked):
-                    left, right = rng.permutation(pair).tolist()
-                    return OpenPair(
-                        new_id(tab), self.judge, factor.name, left, right, asked, common
-                    )
+        common = self._in_common(factor, [*queue, *elsewhere], here, beside)
+        if not (offer := common or self._their_own(factor, here, beside)):
             return None
+        left, right = self._rng.permutation(offer[0]).tolist()
+        return OpenPair(new_id(tab), self.judge, factor.name, left, right, offer[1], bool(common))
 
-        # Every judge works down one list of common pairs, which grows as the first of them needs.
-        wanted = math.floor(self._study.overlap * (self.done(factor) + len(queue) + 1) + 0.5)
-        if wanted:
-            common = self._common(factor, [*queue, *elsewhere])
-            due = [(tuple(pair), asked) for pair, asked in list(common.items())[:wanted]]
-            seen = set(map(frozenset, self.rows(factor).images.tolist())) | here
-            due = [offer for offer in due if frozenset(offer[0]) not in seen]
-            # Near the quota's end there is no waiting for another tab, which may have been closed.
-            last_chance = self.left(factor) - len(queue) <= len(due)
-            found = first(iter(due), set() if last_chance else beside, True)  # type: ignore[arg-type]
-            if not found and len(common) < wanted:
-                found = first(drawn(), {*common, *here, *beside}, True)
-            if found:
-                return found
+    def _first(self, factor: Factor, offers: Iterable[Offer], held: Held) -> Offer | None:
+        free = (offer for offer in offers if frozenset(offer[0]) not in held)
+        return next((offer for offer in free if self.may_ask(factor, *offer)), None)
 
+    def _in_common(
+        self, factor: Factor, held: Sequence[OpenPair], here: Held, beside: Held
+    ) -> Offer | None:
+        """Every judge works down one list of pairs, which grows as the first of them needs."""
+        wanted = math.floor(self._study.overlap * (self.done(factor) + len(here) + 1) + 0.5)
+        common = self._common(factor, held) if wanted else {}
+        seen = here.union(map(frozenset, self.rows(factor).images.tolist() if wanted else ()))
+        listed = itertools.islice(common.items(), wanted)
+        due = [(sorted(pair), asked) for pair, asked in listed if pair not in seen]
+        # Near the quota's end there is no waiting for another tab, which may have been closed.
+        last_chance = self.left(factor) - len(here) <= len(due)
+        offer = self._first(factor, due, set() if last_chance else beside)
+        if offer or len(common) >= wanted:
+            return offer
+        drawn = self._learning.drawn(self.absent, self._rng)
+        return self._first(factor, drawn, {*common, *here, *beside})
+
+    def _their_own(self, factor: Factor, here: Held, beside: Held) -> Offer | None:
         answers = int(np.sum(self._store.on(factor.name) & self._store.is_answer()))
-        how = learning.how_to_ask(factor.name, factor.kind, answers, rng)
-        sources = {"chosen": learning.planned(factor.name), "repeat": self._repeats(factor, rng)}
+        how = self._learning.how_to_ask(factor.name, factor.kind, answers, self._rng)
+        sources = {"chosen": self._learning.planned(factor.name), "repeat": self._repeats(factor)}
         # In a small folder the last pairs may be held by a tab that has been closed.
         for held in (here | beside, here):
-            offers = itertools.chain(zip(sources.get(how, ()), itertools.repeat(how)), drawn())
-            if found := first(offers, held, False):
-                return found
+            wished = ((pair, how) for pair in sources.get(how, ()))
+            offers = itertools.chain(wished, self._learning.drawn(self.absent, self._rng))
+            if offer := self._first(factor, offers, held):
+                return offer
         return None
 
     def _common(self, factor: Factor, held: Sequence[OpenPair]) -> dict[frozenset[int], str]:
@@ -143,8 +146,8 @@ class Dealer:
             p: asked for p, asked in common.items() if len(p) == 2 and p.isdisjoint(self.absent)
         }
 
-    def _repeats(self, factor: Factor, rng: np.random.Generator) -> Iterator[Pair]:
+    def _repeats(self, factor: Factor) -> Iterator[Pair]:
         """Pairs that were drawn at random, so that agreement can be set beside the accuracy."""
         rows = self.rows(factor)
         earlier = rows.take(np.flatnonzero(rows.relations <= EQUAL)[:-FORGOTTEN])
-        yield from rng.permutation(earlier.images[earlier.at_random]).tolist()
+        yield from self._rng.permutation(earlier.images[earlier.at_random]).tolist()

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from pathlib import Path
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +25,7 @@ _GROUPS, _IN_GROUP = 6, 12  # Of images shown for a shared factor.
 
 class Fitted(NamedTuple):
     probe: Probe
-    backbone: backbones.Backbone  # Which gives the features that it reads.
+    recipe: Mapping[str, object]  # Of the features that it reads.
     images: np.ndarray  # (n,) the gallery's number of each of the probe's images, or -1.
     ids: dict[int, str]  # Of the answers that it has learned from, by line.
 
@@ -56,7 +56,7 @@ class Findings:
             session.learning,
         )
         table = self._learning.options.table  # A notebook may change its folder meanwhile.
-        self._table = Path(table).expanduser().absolute() if table else None
+        self._table = os.path.abspath(os.path.expanduser(table)) if table else None
         self._latest: tuple[object, Fitted] | None = None  # After all that it depends on.
         self._working = threading.Lock()  # One fit at a time leaves a core for judging.
 
@@ -103,11 +103,13 @@ class Findings:
             if not (fitted := self._fitted()):
                 raise UserError("There are no codes yet. Judge some pairs first.")
         images = [n for n in range(len(self._gallery)) if n not in self._gallery.unusable]
-        paths, names = (
-            [self._gallery.paths[n] for n in images],
-            list(map(self._gallery.name, images)),
-        )
-        codes = fitted.probe.transform(fitted.backbone.features(paths, names, progress=False))
+        paths, names = (list(map(of, images)) for of in (self._gallery.path, self._gallery.name))
+        own_file = self._learning.backbone.recipe["file"]
+        with collected_notices():
+            features = backbones.from_recipe(fitted.recipe, None, own_file).features(
+                paths, names, False
+            )
+        codes = fitted.probe.transform(features)
         named = zip(names, codes, strict=True)
         return files.to_csv(["image", *fitted.probe.code_names], ([a, *b] for a, b in named))
 
@@ -130,7 +132,7 @@ class Findings:
         if dataset:
             found = self._fit(dataset)
         elif (stage := self._learning.fitted(now)) and stage.probe.factor_names:
-            found = stage.probe, self._learning.backbone, stage.images
+            found = stage.probe, self._learning.backbone.recipe, stage.images
         else:
             return None
         self._latest = depends_on, Fitted(*found, dict(zip(lines, ids, strict=True)))
@@ -149,22 +151,24 @@ class Findings:
                 table=self._table,
                 specimen=options.specimen,
                 ignore=options.ignore,
-                questions=study.questions_path if study.worded else None,
+                questions=str(study.questions_path) if study.worded else None,
                 encoding=options.encoding,
                 range=options.range,
                 bands=options.bands,
             )
 
-    def _fit(self, dataset: Dataset) -> tuple[Probe, backbones.Backbone, np.ndarray]:
+    def _fit(self, dataset: Dataset) -> tuple[Probe, Mapping[str, object], np.ndarray]:
         recipe, encoding = self._learning.backbone.recipe, self._learning.options.encoding
         with collected_notices():
             dataset = backbones.attach(
                 dataset, recipe["backbone"], recipe["file"], encoding=encoding
             )
-            probe = fit_dataset(dataset)
-        how = dataset.preprocessing | {"shape": list(dataset.images.shape)}
-        backbone = backbones.choose(recipe["backbone"], recipe["file"], how, encoding=encoding)
-        return probe, backbone, self._gallery.numbers(dataset.paths)
+            assert dataset.features
+            return (
+                fit_dataset(dataset),
+                dataset.features.recipe,
+                self._gallery.numbers(dataset.paths),
+            )
 
     def _strips(self, fitted: Fitted) -> dict[str, list[list[Json]]]:
         """By factor: its images from least to most, or several groups of images that are alike."""

@@ -27,7 +27,6 @@ from weak_disentangle.judgements.judgements import (
     LESS,
     RELATIONS,
     SKIP,
-    Relation,
 )
 from weak_disentangle.judgements.questions import Prompt
 
@@ -106,20 +105,25 @@ class Session:
             tab.factor, tab.queue = name, []
         return tab
 
+    def dealer(self, judge: str) -> Dealer:
+        return Dealer(self.store, self.study, self.learning, judge, self._rng)
+
     def factors_of(self, tab: Tab) -> list[Factor]:
         return [self.study.find(tab.factor)] if tab.factor else self.study.in_turn
 
     def fill(self, tab: Tab, length: int) -> Dealer:
         """Drops the tab's questions that no longer hold, and deals it others."""
-        dealer, factors = Dealer(self.store, self.study, tab.judge), self.factors_of(tab)
+        dealer, factors = self.dealer(tab.judge), self.factors_of(tab)
         held, tab.queue = tab.queue, []
         for each in held:
-            if (factor := self.study.get(each.factor)) in dealer.by_turn(factors, tab.queue):
-                tab.queue += [each] * dealer.may_ask(factor, (each.left, each.right), each.asked)
+            factor = self.study.get(each.factor)
+            is_owed = factor in dealer.by_turn(factors, tab.queue)
+            if factor and is_owed and dealer.may_ask(factor, (each.left, each.right), each.asked):
+                tab.queue.append(each)
         while len(tab.queue) < length:
             elsewhere = self.held(but=tab)
             dealt = (
-                dealer.deal(factor, tab.id, tab.queue, elsewhere, self.learning, self._rng)
+                dealer.deal(factor, tab.id, tab.queue, elsewhere)
                 for factor in dealer.by_turn(factors, tab.queue)
             )
             if not (question := next(filter(None, dealt), None)):
@@ -159,7 +163,7 @@ class Session:
             relation = _GIVEN.get(given)
             if relation is None or relation not in (*ANSWERS[factor.kind], SKIP, EXCLUDE):
                 raise UserError(f"{given!r} is no answer to a question about {factor.name!r}.")
-            dealer, a, b = Dealer(self.store, self.study, tab.judge), question.left, question.right
+            dealer, a, b = self.dealer(tab.judge), question.left, question.right
             dealer.absent = set()  # An answer keeps, for the day that its image is put back.
             if dealer.left(factor) <= 0 or not dealer.may_ask(factor, (a, b), question.asked):
                 raise UserError(
@@ -192,8 +196,9 @@ class Session:
             self.store.remove([row])
             tab.undone.add(answer_id)
             if factor and rows.relations[row] != EXCLUDE:
-                asked = (*rows.images[row].tolist(), rows.asked[row], overlap)
-                tab.queue.insert(0, OpenPair(new_id(tab.id), tab.judge, factor.name, *asked))
+                (a, b), asked = rows.images[row].tolist(), rows.asked[row]
+                again = OpenPair(new_id(tab.id), tab.judge, factor.name, a, b, asked, overlap)
+                tab.queue.insert(0, again)
                 self.learning.replan(factor.name)
 
     def last_answer(self, tab: Tab, dealer: Dealer) -> str | None:
@@ -233,7 +238,7 @@ class Session:
             relation = RELATIONS.get(word)
             if not factors or any(relation not in ANSWERS[factor.kind] for factor in factors):
                 raise UserError(f"{word!r} is no answer to that question.")
-            self.store.change(row, Relation(relation), judge)
+            self.store.change(row, RELATIONS[word], judge)
         self.learning.replan(*(factor.name for factor in factors))
 
     def factors_in(self, row: int) -> list[Factor]:

@@ -53,7 +53,7 @@ class Screen:
             with self._session.reading():
                 found, images = self._state(visitor, length, answer_id, given)
             # Outside the lock, since this opens each file that has not been opened yet.
-            if all([self._gallery.usable(image) for image in images]):  # noqa: C419
+            if all(map(self._gallery.usable, images)):
                 return found
 
     def history(self, visitor: Visitor, about: str, by: str, before: str | None) -> Json:
@@ -110,7 +110,7 @@ class Screen:
         except UserError as error:
             judge, fault = None, str(error)
         if judge is None:
-            tab, dealer = Tab(visitor.tab, ""), Dealer(self._store, self._study, "")
+            tab, dealer = Tab(visitor.tab, ""), session.dealer("")
         else:
             dealer = session.fill(tab := session.tab(visitor), length)
         asked = session.factors_of(tab)
@@ -168,6 +168,8 @@ class Screen:
         asked, left_out = self._session.factors_of(tab), len(self._store.judgements.excluded)
         waits = "This page goes on by itself if there is more to do."
         others = " Or choose another factor at the top." * (len(self._study.factors) > len(asked))
+        owner: tuple[str, str, str | None]
+        blind: tuple[str, str, str | None]
         if not tab.judge:
             owner = blind = "Who is judging?", "Give a name with the button at the top.", None
         elif not self._study.factors:

@@ -121,9 +121,9 @@ class AnswerStore:
             | {"relation": relation.word, "factor": factor}
             | {"time": datetime.datetime.now().astimezone().isoformat(timespec="seconds")}
         )
-        who = {"judges": cells.get("judge", ""), "asked": cells.get("asked", "")}
+        judge, asked = cells.get("judge", ""), cells.get("asked", "")
         about = [] if relation == Relation.EXCLUDE else [factor]
-        row = Judgements.of([a, b], relation, about, lines=line, **who)
+        row = Judgements.of([a, b], relation, about, lines=line, judges=judge, asked=asked)
         self.judgements = Judgements.join([self.judgements, row])
         for name, column in self.notes.items():
             self.notes[name] = np.append(column, np.array([cells.get(name, "")], object))
