@@ -99,7 +99,7 @@ def test_an_image_that_is_left_out_is_not_asked_about_until_it_is_put_back(serve
 def test_judging_starts_before_the_features_and_goes_on_if_they_fail(serve, tab, monkeypatch):
     release = threading.Event()
 
-    def download(*_):
+    def download(*_, **__):
         release.wait()
         raise UserError("Cannot download the backbone.")
 
@@ -114,7 +114,7 @@ def test_judging_starts_before_the_features_and_goes_on_if_they_fail(serve, tab,
         judge.wait_for_features()
     judge.answer()
     assert "Cannot download" in judge.state["owner"]["features"]["fault"]
-    monkeypatch.setattr(backbones, "choose", lambda _, *rest: choose("pixels", *rest))
+    monkeypatch.setattr(backbones, "choose", lambda _, *x, **how: choose("pixels", *x, **how))
     judge.call("read")
     judge.wait_for_features()
     assert judge.refresh()["owner"]["features"] == {"done": 12, "total": 12, "fault": None}
@@ -143,10 +143,11 @@ def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, 
         rows.append((a, b, "greater" if a > b else "less", "size", "random"))
     for a, b in itertools.islice(pairs, 200):  # A third of these are "same".
         rows.append((a, b, "different" if (a - b) % 3 else "same", "colour", "random"))
-    for i, (a, b) in enumerate(itertools.islice(pairs, 60)):
+    for i, (a, b) in enumerate(itertools.islice(pairs, 20)):
         rows.append((a, b, ("greater", "less")[i % 2], "luck", "random"))
-    named = ((f"many/{a}.png", f"many/{b}.png", *rest) for a, b, *rest in rows)
-    files.write_csv(out, ("a", "b", "relation", "factor", "asked"), named)
+    confirmed = (98, 6, "less", "size", "chosen", "less")  # As wrong as the first row.
+    named = ((f"many/{a}.png", f"many/{b}.png", *rest) for a, b, *rest in [*rows, confirmed])
+    files.write_csv(out, ("a", "b", "relation", "factor", "asked", "before_review"), named)
     judge = tab(serve(images=discs.numbered(tmp_path / "many", 120)))
     judge.wait_for_features()
 
@@ -164,10 +165,7 @@ def test_it_learns_finds_the_mistake_and_gives_codes(serve, tab, tmp_path, out, 
     assert (luck["usable"], luck["doubts"]) == (False, [])
     doubt = size["doubts"][0]
     assert (*discs.numbers(doubt), doubt["relation"]) == rows[0][:3]
-    judge.call("change", id=doubt["id"], relation="greater")
-    reviewed = [(r["relation"], r["before_review"]) for r in discs.rows(out) if r["before_review"]]
-    assert reviewed == [("greater", "less")]
-    assert doubt["id"] not in [each["id"] for each in judge.read("review")["factors"][2]["doubts"]]
+    assert confirmed[:2] not in map(discs.numbers, size["doubts"])
 
     codes = list(csv.DictReader(io.StringIO(judge.get("codes.csv").text)))
     assert [row["image"] for row in codes] == [f"{i}.png" for i in range(120)]

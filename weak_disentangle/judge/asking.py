@@ -11,7 +11,7 @@ import numpy as np
 
 from weak_disentangle.judge.learning import Learning
 from weak_disentangle.judge.store import AnswerStore
-from weak_disentangle.judge.study import Factor, Study
+from weak_disentangle.judge.study import Factor, JudgingStudy
 from weak_disentangle.judgements.judgements import EQUAL, Judgements
 from weak_disentangle.probe.choosing import Pair
 
@@ -48,7 +48,7 @@ class Dealer:
     def __init__(
         self,
         store: AnswerStore,
-        study: Study,
+        study: JudgingStudy,
         learning: Learning,
         judge: str,
         rng: np.random.Generator,

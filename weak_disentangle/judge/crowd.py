@@ -16,7 +16,7 @@ from weak_disentangle.judge.gallery import Gallery
 from weak_disentangle.judge.learning import Learning, Standing
 from weak_disentangle.judge.options import AnyPath, Options
 from weak_disentangle.judge.store import AnswerStore
-from weak_disentangle.judge.study import Command, Factor, Study
+from weak_disentangle.judge.study import Command, Factor, JudgingStudy
 from weak_disentangle.probe import choosing
 from weak_disentangle.probe.choosing import Pair
 
@@ -97,7 +97,7 @@ def next_pairs(
     if pairs and target.exists() and target.samefile(store.path):
         raise UserError(f"{out} holds the judgements so far. Choose another --out.")
     files.check_output(target, "next-pairs", overwrite)
-    study = Study(store, Command(rank, share, options.prompts))
+    study = JudgingStudy(store, Command(rank, share, options.prompts))
     if not (factors := study.in_turn):
         raise UserError("Name what to ask about, as in --rank=size or --share=colour.")
     learning = Learning(gallery, options, study.prompts, between, within)

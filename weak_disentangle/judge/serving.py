@@ -28,7 +28,7 @@ from weak_disentangle.judge.options import AnyPath, Options
 from weak_disentangle.judge.pairfile import sole_writer
 from weak_disentangle.judge.session import Session
 from weak_disentangle.judge.store import AnswerStore
-from weak_disentangle.judge.study import Command, Study
+from weak_disentangle.judge.study import Command, JudgingStudy
 
 PORT = 8650
 
@@ -139,7 +139,7 @@ def judge_images(
         running.enter_context(sole_writer(Path(out).expanduser()))
         store = AnswerStore(out, gallery, encoding)
         store.file.check_encoding()
-        study = Study(store, command)
+        study = JudgingStudy(store, command)
         learning = Learning(gallery, options, study.prompts, between, within)
         listener = running.enter_context(_listen(host, port, study.plan.port))
         usual, study.plan.port = study.plan.port, listener.getsockname()[1]

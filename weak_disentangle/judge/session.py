@@ -20,7 +20,7 @@ from weak_disentangle.judge.asking import Dealer, OpenPair, new_id
 from weak_disentangle.judge.learning import Learning, Standing
 from weak_disentangle.judge.pairfile import FileFault
 from weak_disentangle.judge.store import AnswerStore
-from weak_disentangle.judge.study import ANSWERS, Factor, Study
+from weak_disentangle.judge.study import ANSWERS, Factor, JudgingStudy
 from weak_disentangle.judgements.judgements import (
     EXCLUDE,
     GREATER,
@@ -58,7 +58,7 @@ class Session:
     """No request waits for the model, which `Learning` refits in the background."""
 
     def __init__(
-        self, store: AnswerStore, study: Study, learning: Learning, seed: int | None
+        self, store: AnswerStore, study: JudgingStudy, learning: Learning, seed: int | None
     ) -> None:
         self.store, self.gallery, self.study, self.learning = store, store.gallery, study, learning
         self.lock = threading.RLock()  # Over the store, the study and the tabs.

@@ -75,7 +75,7 @@ class Command(NamedTuple):
 
 
 @dataclasses.dataclass
-class Plan:
+class StudyPlan:
     """The study's file, less its version."""
 
     factors: list[Factor] = dataclasses.field(default_factory=list)
@@ -87,7 +87,7 @@ class Plan:
     given: dict[str, Any] = dataclasses.field(default_factory=dict)  # By the last command.
 
 
-class Study:
+class JudgingStudy:
     """The plan, as the file beside the answers has it and as the command amends it.
 
     A flag counts when it differs from last time. So the same command undoes no change that was made
@@ -98,7 +98,7 @@ class Study:
         self._store, self.judge = store, plain_name(command.judge)
         self.path = store.path.with_name(f"{store.path.stem}.study.json")
         self.questions_path = store.path.with_name(f"{store.path.stem}.study-questions.csv")
-        self.plan = self._read() if self.path.is_file() else Plan()
+        self.plan = self._read() if self.path.is_file() else StudyPlan()
         self._changes, self._named = -1, set[str]()
         for kind, names in (("rank", command.rank), ("share", command.share)):
             for name in _listed(names):
@@ -333,9 +333,9 @@ class Study:
         entry |= {f"{end}_image": "|".join(entry[f"{end}_images"]) for end in ("low", "high")}
         return [entry[column] for column in questions.COLUMNS]
 
-    def _read(self) -> Plan:
+    def _read(self) -> StudyPlan:
         if not self.path.stat().st_size:  # A kill came between its making and its first content.
-            return Plan()
+            return StudyPlan()
         saved, finder = files.read_json(self.path), Finder()
 
         def prompt(entry: dict[str, Any]) -> Prompt:
@@ -355,7 +355,7 @@ class Study:
             factors = [
                 Factor(**each | {"prompt": prompt(each["prompt"])}) for each in saved["factors"]
             ]
-            return Plan(**saved | {"factors": factors})
+            return StudyPlan(**saved | {"factors": factors})
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{self.path} is damaged ({error}). Restore it, or delete it: the answers are "
