@@ -163,14 +163,19 @@ class TrainedModel:
         """The generator's images.
 
         Args:
-          z: (n, latents), drawn from N(0, I) in training.
+          z: (n, latents), drawn from N(0, I) in training. Given the codes alone, nuisance is 0.
 
         Returns:
           (n, H, W, C) in [0, 1].
         """
         z, latents = np.atleast_2d(np.asarray(z, np.float32)), len(self.latent_owners)
+        codes = len(self.owners)
+        if z.shape[1:] == (codes,):
+            z = np.pad(z, [(0, 0), (0, latents - codes)])
         if self.can_generate and z.shape[1:] != (latents,):
-            raise UserError(f"z has the shape {z.shape}, and this model takes (n, {latents}).")
+            alone = f", or (n, {codes}) with no nuisance" if codes < latents else ""
+            takes = f"(n, {latents}){alone}"
+            raise UserError(f"z has the shape {z.shape}, and this model takes {takes}.")
         return self.apply("generate", z)
 
     def pure(self) -> PureModel:

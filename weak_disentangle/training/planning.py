@@ -170,6 +170,8 @@ def _task(fields: Fields, supervision: Supervision, data: DataFacts, inputs: Sha
         # A generator must draw what augmentation changes, too.
         needed = data.nuisance_latents or (NUISANCE_LATENTS if fields["augment"] else 0)
         nuisance = (method.nuisance_latents or needed) if needed else 0
+        if kinds[0] == "rank" and len(supervision.rank) < factors:
+            nuisance = max(nuisance, fields.get("gan.spare_latents", 0))
     if count_codes := method.codes:
         owners, nuisance = (-1,) * count_codes(inputs), 0
     return Task(
