@@ -93,10 +93,11 @@ def test_a_notebook_shows_the_verdict_and_the_images(run):
 
 
 def test_a_released_run_gets_all_of_it_once_its_data_is_found(tmp_path, monkeypatch, capsys):
-    with tarfile.open(Path(__file__).parents[1] / "release/format1.tar.xz") as packed:
+    with tarfile.open(Path(__file__).parents[1] / "release/b2f97c7.tar.xz") as packed:
         packed.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("weak_disentangle.uses.reporting._traversals", lambda *_: ([], []))
+    Path("own").rename("moved")
     (member,) = Path("runs/guided_csv/members").iterdir()
     curves = json.loads((member / "curves.json").read_text())
     for point in curves["points"]:  # The losses' panels are slow to draw.
@@ -112,9 +113,9 @@ def test_a_released_run_gets_all_of_it_once_its_data_is_found(tmp_path, monkeypa
     assert "size: ranking accuracy 0.82 (0.52 to 0.95)" in without and "--data" in without
     assert 'id="learning"' in without and 'id="images"' not in without
     assert "guarantee" not in without.partition("<body>")[2] and 'id="paper"' not in without
-    found = report("--data=own/pairs.csv")
+    found = report("--data=moved/pairs.csv")
     assert 'alt="images/' in found and "It rests on 400 judgements" in found
-    shutil.rmtree("own")
+    shutil.rmtree("moved")
     assert report() == found
 
 
