@@ -77,8 +77,9 @@ def write_kit(run: SavedRun, entry: Entry, verdict: Verdict, album: Album | None
                 for name, each in found.items()
                 if each
             }
-        except (UserError, OSError) as error:
-            notes.append(f"There are no maps of where the codes come from. {error}")
+        except Exception as error:  # A plugin's encoder may have no gradient, and the rest stands.
+            why = error if isinstance(error, UserError | OSError) else repr(error)
+            notes.append(f"There are no maps of where the codes come from. {why}")
     if saved != before and entry.status == "finished":
         with contextlib.suppress(OSError):  # It can be made again.
             files.write_json(path, saved)
