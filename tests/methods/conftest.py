@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from weak_disentangle.methods import guided
+from weak_disentangle.methods import gan, guided
 from weak_disentangle.methods.base import Task
 from weak_disentangle.supervision.draws import SIDES, Draw
 
@@ -26,6 +26,7 @@ def problem():
             optimizer=SimpleNamespace(learning_rate=1e-3, multiplier=2.0, average=0),
             supervision=SimpleNamespace(ranked=np.ones(FACTORS, bool), matched=FACTORS),
             guided=SimpleNamespace(**guided.OPTIONS["guided"]),
+            gan=SimpleNamespace(**gan.Tuning()._asdict()),
             vae=SimpleNamespace(beta=1.0, learning_rate=1e-3),
         )
         rng = np.random.default_rng(0)

@@ -12,6 +12,7 @@ Each kind of supervision has its own discriminator, and the generator's losses a
 """
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import chex
@@ -28,9 +29,20 @@ from weak_disentangle.methods.network import Network, style_of
 from weak_disentangle.networks import discriminators
 from weak_disentangle.networks.encoder import Encoder, are_features
 from weak_disentangle.networks.generator import Generator
-from weak_disentangle.networks.layers import Scalar
+from weak_disentangle.networks.layers import Scalar, Style
 from weak_disentangle.supervision.draws import SIDES, Draw, draw_latents
 from weak_disentangle.supervision.sampler import Batch
+
+
+class Tuning(NamedTuple):
+    """The section `gan`, which speeds up small networks. These defaults are the paper's."""
+
+    centred: bool = False  # Every network works on images less the mean of the real ones.
+    differences: bool = False  # The match discriminator reads a pair's sum and difference.
+    embedding_scale: Scalar = 1.0  # Of the start of that discriminator's embedding.
+    # These multiply outputs, which spectral normalisation keeps from following faint changes.
+    match_gain: Scalar = 1.0
+    encoder_gain: Scalar = 1.0
 
 
 class GanState(NamedTuple):
@@ -48,23 +60,33 @@ class Gan:
         return Learner(self.init, self.step, self.encode, self.generate, infer=self.infer)
 
     @property
+    def tuning(self) -> Tuning:
+        return Tuning(**vars(self.config.gan))
+
+    @property
+    def style(self) -> Style:
+        return style_of(self.config)._replace(centred=self.tuning.centred)
+
+    @property
     def generator(self) -> nn.Module:
-        return Generator(style_of(self.config), self.task.image_shape)
+        return Generator(self.style, self.task.image_shape)
 
     @property
     def encoder(self) -> nn.Module:
-        return Encoder(style_of(self.config), len(self.task.owners), body=self.config.model.encoder)
+        codes, body = len(self.task.owners), self.config.model.encoder
+        return Encoder(self.style, codes, self.tuning.encoder_gain, body)
 
     @property
     def generator_rate(self) -> Scalar:
         return self.config.optimizer.learning_rate
 
     def discriminator(self, kind: str) -> nn.Module:
-        model = self.config.model
-        shape = style_of(self.config), model.width, model.extra_dense, model.head_bias
+        model, tuning = self.config.model, self.tuning
+        shape = self.style, model.width, model.extra_dense, model.head_bias
         if kind == "match":
-            matched = self.config.supervision.matched
-            return discriminators.MatchDiscriminator(*shape, self.task.sets, matched)
+            sets = self.task.sets, self.config.supervision.matched
+            tuned = tuning.differences, tuning.embedding_scale, tuning.match_gain
+            return discriminators.MatchDiscriminator(*shape, *sets, *tuned)
         if kind == "rank":
             return discriminators.RankDiscriminator(*shape, self.config.supervision.ranked)
         return discriminators.LabelDiscriminator(*shape)  # No supervision is an empty label.
@@ -72,7 +94,7 @@ class Gan:
     def observed(self, kind: str, draw: Draw) -> tuple[Array, Array]:
         """What a discriminator sees of a draw: its images, and what is said about them."""
         chex.assert_shape(draw.x, (SIDES[kind], len(draw.y), *self.task.image_shape))
-        x = draw.x.astype(style_of(self.config).dtype)
+        x = draw.x.astype(self.style.dtype)
         if kind == "match":
             return x, draw.which
         if kind == "rank" or (self.task.oracle and self.task.factors):
@@ -100,8 +122,14 @@ class Gan:
         generator, encoder = state.generator.averaged(window), state.encoder.averaged(window)
         return GanState(generator, encoder, state.discriminators)
 
+    def centred_on(self, state: GanState, mean: Array) -> GanState:
+        by_kind = {kind: one.centred_on(mean) for kind, one in state.discriminators.items()}
+        return GanState(state.generator.centred_on(mean), state.encoder.centred_on(mean), by_kind)
+
     def step(self, state: GanState, real: Batch, key: jax.Array) -> tuple[GanState, Losses]:
         """Two phases, each on latents of its own."""
+        if self.tuning.centred:
+            state = self.centred_on(state, real[self.task.kinds[0]].x.mean(axis=(0, 1)))
         phases = [self.update_discriminators_and_encoder, self.update_generator]
         if not {"match", "rank"} & set(real):
             phases.reverse()  # With labels the authors' code updates the generator first.
@@ -228,5 +256,9 @@ def needs_pixels(task: Task, config: Config) -> None:
 
 
 METHOD = Method(
-    lambda task, config: Gan(task, config).learner(), matches_distribution=True, check=needs_pixels
+    lambda task, config: Gan(task, config).learner(),
+    {"gan": {name: type(value) for name, value in Tuning()._asdict().items()}},  # By preset.
+    matches_distribution=True,
+    check=needs_pixels,
+    limits={f"gan.{x}": (0, math.inf) for x in ("embedding_scale", "match_gain", "encoder_gain")},
 )

@@ -13,6 +13,7 @@ from weak_disentangle.methods.base import Config, Learner, Losses, Method, Task
 from weak_disentangle.methods.gan import (
     Gan,
     GanState,
+    Tuning,
     fast_rate,
     needs_pixels,
     negative_log_likelihood,
@@ -32,6 +33,11 @@ def _encoder(config: Config, codes: int) -> nn.Module:
 
 
 class Guided(Gan):
+    @property
+    def tuning(self) -> Tuning:
+        """Its weights were chosen with the paper's networks."""
+        return Tuning()
+
     @property
     def encoder(self) -> nn.Module:
         """It infers the nuisance too, without which no real image could be reconstructed."""

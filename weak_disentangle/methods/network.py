@@ -10,6 +10,7 @@ from flax.typing import VariableDict
 
 from weak_disentangle.datasets.groups import Array
 from weak_disentangle.methods.base import Config
+from weak_disentangle.networks.body import DATA
 from weak_disentangle.networks.layers import Scalar, Style
 
 
@@ -50,6 +51,14 @@ class Network(NamedTuple):
         weight = 1 / jnp.clip(self.moments.count, 1, window)
         old = self.average or self.variables
         return self._replace(average=optax.incremental_update(self.variables, old, weight))
+
+    def centred_on(self, mean: Array) -> "Network":
+        """Takes the mean (H, W, C) of one more batch of real images into its mean image."""
+        if DATA not in self.buffers:
+            return self
+        weight = 1 / (self.moments.count + 1)
+        data = jax.tree.map(lambda old: old + weight * (mean - old), self.buffers[DATA])
+        return self._replace(buffers={**self.buffers, DATA: data})
 
     def descend(self, gradients: optax.Updates, rate: Scalar, beta1: float = 0.5) -> "Network":
         """One step of Adam."""

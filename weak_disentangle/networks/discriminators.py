@@ -42,17 +42,23 @@ class MatchDiscriminator(_Discriminator):
 
     sets: int  # The room for sets...
     supervised: Scalar  # ...and how many there are, which may be traced.
+    differences: bool = False  # Whether it reads the sum and the difference of the two sides.
+    embedding_scale: Scalar = 1.0
+    gain: Scalar = 1.0
 
     @nn.compact
     def __call__(self, x: jax.Array, which: jax.Array) -> jax.Array:
-        h = self.hidden(jnp.concatenate(self.body(x), axis=-1))
+        a, b = self.body(x)
+        if self.differences:  # A pair differs by little, and that little is all that it teaches.
+            a, b = 0.7 * (a + b), 2.1 * (a - b)
+        h = self.hidden(jnp.concatenate([a, b], axis=-1))
         # In the authors' code this is a dense layer on the one-hot set, and starts as any other.
-        start = uniform_start(self.style, self.supervised, h.shape[-1])
+        start = uniform_start(self.style, self.supervised, h.shape[-1], gain=self.embedding_scale)
         table = self.param("embedding", start, (self.sets, h.shape[-1]))
         table = table * jax.lax.rsqrt(jnp.square(table).sum(axis=-1, keepdims=True) + 1e-3)
         # A product, since a gather's gradient is a scatter, which GPUs sum in no fixed order.
         v = jax.nn.one_hot(which, self.sets) @ table
-        return self.head(h)[:, 0] + (h.astype(jnp.float32) * v).sum(axis=-1)
+        return self.gain * (self.head(h)[:, 0] + (h.astype(jnp.float32) * v).sum(axis=-1))
 
 
 class RankDiscriminator(_Discriminator):

@@ -22,6 +22,7 @@ class Style(NamedTuple):
     convolutional: bool = True
     pytorch_init: Flag = False  # False is Keras's: Glorot uniform, zero bias.
     dtype: DTypeLike = jnp.float32  # Of activations and products. Weights are always float32.
+    centred: bool = False  # Whether images are read, and drawn, as differences from their mean.
 
     @property
     def architecture(self) -> str:
@@ -34,7 +35,7 @@ def leaky_relu(x: jax.Array) -> jax.Array:
 
 
 def uniform_start(
-    style: Style, fan_in: Scalar, fan_out: Scalar, bias: bool = False, gain: float = 1.0
+    style: Style, fan_in: Scalar, fan_out: Scalar, bias: bool = False, gain: Scalar = 1.0
 ) -> nn.initializers.Initializer:
     """The model's initialiser: Keras's or PyTorch's, as the style says."""
     keras_limit = 0.0 if bias else (6 / (fan_in + fan_out)) ** 0.5

@@ -14,6 +14,7 @@ from ml_collections import ConfigDict, config_dict
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.methods import augment
 from weak_disentangle.methods.base import Limits
+from weak_disentangle.methods.gan import Tuning
 from weak_disentangle.methods.registry import METHODS, get_method
 from weak_disentangle.networks.encoder import get_body
 
@@ -100,7 +101,9 @@ _FIELDS: Fields = {
 }
 
 EDITION = 2  # Of the presets. A run keeps the one that it began with.
+_PAPER_GAN = {f"gan.{name}": value for name, value in Tuning()._asdict().items()}
 _ALWAYS = {
+    **_PAPER_GAN,
     "edition": EDITION,
     "method": "gan",
     "batch_size": 64,
@@ -123,6 +126,11 @@ PRESETS: dict[str, Fields] = {
         "optimizer.average": 300,
         "vae.learning_rate": 1e-3,
         "model.pytorch_init": True,
+        "gan.centred": True,
+        "gan.differences": True,
+        "gan.embedding_scale": 0.02,
+        "gan.match_gain": 2.0,
+        "gan.encoder_gain": 3.0,
         "steps": 5_000,
         "checkpoint_every": 1_000,
         "log_every": 100,
@@ -152,8 +160,10 @@ PRESETS: dict[str, Fields] = {
         "log_every": 1_000,
     },
 }
+# By preset and the run's method. The GAN learns from generated images alone, which takes longer.
+_BY_METHOD: dict[tuple[str, str], Fields] = {("quick", "gan"): {"steps": 12_000}}
 # What the presets were in each earlier edition, where that differs.
-_EARLIER: dict[int, dict[str, Fields]] = {1: {"quick": {}}}
+_EARLIER: dict[int, dict[str, Fields]] = {1: {"quick": _PAPER_GAN | {"steps": 5_000}}}
 
 # Where the data is (its fingerprint covers what it holds), how far to train and on what.
 # None of these changes what a step computes.
@@ -241,7 +251,8 @@ def resolve(given: Mapping[str, Any]) -> Fields:
         raise unknown("preset", fields["preset"], PRESETS)
     own = [entry for entry in fields["by_preset"] if entry.get("preset") == fields["preset"]]
     earlier = _EARLIER.get(fields["edition"], {}).get(fields["preset"], {})
-    for defaults in (*own, earlier, PRESETS[fields["preset"]], _ALWAYS):
+    preset = PRESETS[fields["preset"]] | _BY_METHOD.get((fields["preset"], fields["method"]), {})
+    for defaults in (*own, earlier, preset, _ALWAYS):
         unset = [name for name in defaults if isinstance(fields.get(name), _Unset | None)]
         fields |= {name: convert(name, defaults[name]) for name in unset}
     get_method(fields["method"])
