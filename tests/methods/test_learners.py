@@ -1,11 +1,15 @@
 """What the learners compute, apart from any run."""
 
+from types import SimpleNamespace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.scipy.special import logit
 
 from weak_disentangle.errors import UserError
+from weak_disentangle.methods.gan import Gan, Tuning
 from weak_disentangle.methods.guided import Guided
 from weak_disentangle.methods.inversion import fit_nuisance
 from weak_disentangle.methods.registry import get_method
@@ -39,6 +43,28 @@ def test_the_guided_generator_must_reconstruct_real_images(problem, midway, kind
     ours, expected = both(midway(guided.init))
     for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(expected), strict=True):
         assert np.linalg.norm(a - b) < 1e-3 * np.linalg.norm(b)
+
+
+@pytest.mark.parametrize("architecture", ["dense", pytest.param("conv", marks=pytest.mark.slow)])
+def test_centred_networks_work_on_differences_from_the_real_images_mean(problem, architecture):
+    task, config, real = problem(("match",), (8, 8, 3), architecture)
+    plain = Gan(task, config)
+    tuning = SimpleNamespace(**Tuning(centred=True)._asdict())
+    centred = Gan(task, SimpleNamespace(**vars(config) | {"gan": tuning}))
+    x, z = real["match"].x[0], np.zeros((1, 4), np.float32)
+    mean = 0.2 + 0.6 * x[0]
+
+    @jax.jit
+    def both():
+        state, other = centred.centred_on(centred.init(KEY), mean), plain.init(KEY)
+        codes = centred.encode(state, x), plain.encode(other, x - mean + 0.5)
+        logits = [logit(centred.generate(state, z)), logit(plain.generate(other, z)) + logit(mean)]
+        later = state.encoder._replace(moments=state.encoder.moments._replace(count=3))
+        moved = later.centred_on(mean + 1).buffers["data"]["Body_0"]["mean"]
+        return codes, logits, (moved, mean + 1 / 4)
+
+    for ours, expected in both():
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 
 def spots(z):
