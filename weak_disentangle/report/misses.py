@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from weak_disentangle.report.records import Check, MemberScores
-from weak_disentangle.scores.premise import Premise
+from weak_disentangle.scores.premise import PremiseScores
 
 _CAUSES = {
     "distribution": "The generator does not match the data yet: on generated pairs the encoder "
@@ -20,7 +20,7 @@ _OUTLOOKS = {
 }
 
 
-def describe_premise(premise: Premise) -> str:
+def describe_premise(premise: PremiseScores) -> str:
     pairing = premise["pairing"]
     alone = f", and {pairing['value']:.2f} in its pairing alone" if pairing else ""
     return (

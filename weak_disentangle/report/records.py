@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from weak_disentangle.datasets.dataset import Json
 from weak_disentangle.io.pixels import Recipe
 from weak_disentangle.probe.record import Verdict
-from weak_disentangle.scores.premise import Premise
+from weak_disentangle.scores.premise import PremiseScores
 from weak_disentangle.scores.protocol import ProtocolRecord
 from weak_disentangle.scores.score import FactorScores, Score, SetScores
 from weak_disentangle.scores.trend import Trend
@@ -105,7 +105,7 @@ class MemberScores(TypedDict):
     sets: NotRequired[list[SetScores]]
     protocol: NotRequired[ProtocolRecord]
     verdict: NotRequired[Verdict]  # On a user's own judgements.
-    premise: NotRequired[Premise]  # Of a method that matches distributions, on labelled data.
+    premise: NotRequired[PremiseScores]  # Of a method that matches distributions, on labelled data.
     on_generated: NotRequired[FactorScores]  # With it, the encoder's scores on generated pairs.
     trend: NotRequired[Trend]  # How its scores went lately.
     reached: NotRequired[int]  # The step trained to, if the scored weights are earlier ones.

@@ -13,7 +13,7 @@ from weak_disentangle.report.records import PROPERTIES, Check, Checks, Property
 from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.runs.results import Result, unscored
 from weak_disentangle.scores.encoder import score_dataset
-from weak_disentangle.scores.premise import FAR, Premise, score_on_generated, score_premise
+from weak_disentangle.scores.premise import FAR, PremiseScores, score_on_generated, score_premise
 from weak_disentangle.scores.protocol import RANKING, Protocol
 from weak_disentangle.scores.score import FactorScores, Undefined
 from weak_disentangle.scores.trend import Trend, trend
@@ -60,7 +60,7 @@ def score(
     return scores
 
 
-def premise(model: TrainedModel, dataset: Dataset, seed: int = 0) -> Premise | None:
+def premise(model: TrainedModel, dataset: Dataset, seed: int = 0) -> PremiseScores | None:
     """How far the model is from the supervised distribution, where any example can be drawn."""
     member = model.member
     drawable = dataset.is_oracle and not member.fields["augment"]
@@ -84,7 +84,7 @@ def _on_generated_images(model: TrainedModel) -> FactorScores:
     return score_on_generated(*functions, model.latent_owners, model.member.task.factors)
 
 
-def premise_values(found: Premise, code_names: Sequence[str]) -> dict[str, float | None]:
+def premise_values(found: PremiseScores, code_names: Sequence[str]) -> dict[str, float | None]:
     """For the curves."""
     pairing, errors = found["pairing"], zip(code_names, found["inversion"], strict=True)
     return {

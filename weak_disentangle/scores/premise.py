@@ -36,7 +36,7 @@ _LEAST_SPREAD = 0.05  # Features are of order 1. In one that hardly varies, roun
 _STREAM = 8  # Neither training nor the other scores draw from it.
 
 
-class Premise(TypedDict):
+class PremiseScores(TypedDict):
     distance: Score  # 2a - 1
     pairing: Score | None  # None with no supervision.
     inversion: list[Score]  # E (e(g(z)) - z)² for each code. Guessing 0 gets 1.
@@ -60,7 +60,7 @@ def score_premise(
     *,
     examples: int = EXAMPLES,
     seed: int = 0,
-) -> Premise:
+) -> PremiseScores:
     """How far the model (`generate`, `encode`) is from the data, under `supervision`.
 
     Every image of `dataset` must have all of its factors, so that any example can be drawn.
@@ -90,7 +90,7 @@ def score_premise(
         if kind != "none":
             advantages.append(_home_advantage(*(_against_broken(kind, x) for x in samples)))
     accuracy, count = np.concatenate(right).mean(), sum(map(len, right))
-    return Premise(
+    return PremiseScores(
         distance=score(*(2 * x - 1 for x in (accuracy, *proportion(accuracy, count))), chance=0),
         pairing=_mean(np.concatenate(advantages), chance=0) if advantages else None,
         inversion=[_mean(error, chance=1) for error in np.vstack(errors).T],
