@@ -39,7 +39,7 @@ def test_a_real_run_needs_neither_its_data_nor_an_accelerator(tmp_path):
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("0 of 2 predicted guarantees reached.")
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert page.count('type="range"') == 2 and "Real beside generated" in page
+    assert page.count('type="range"') == 8 and "Real beside generated" in page
     (model,) = json.loads((folder / "scores.json").read_text())["models"]
     assert f"✗\n            {model['consistency'][1]['value']:z.3f}" in page
     starts = {"figure_17.png": b"\x89PNG", "figure_17.pdf": b"%PDF", "traversal.gif": b"GIF8"}

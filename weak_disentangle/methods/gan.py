@@ -43,6 +43,9 @@ class Tuning(NamedTuple):
     # These multiply outputs, which spectral normalisation keeps from following faint changes.
     match_gain: Scalar = 1.0
     encoder_gain: Scalar = 1.0
+    # Nuisance latents, where only some factors are ranked. A small generator needs them to draw
+    # every mixture of the others, and the encoder errs on real images that it never drew.
+    spare_latents: int = 0
 
 
 class GanState(NamedTuple):
@@ -222,7 +225,9 @@ class Gan:
         return mean[:, : len(self.task.owners)]
 
     def generate(self, state: GanState, z: jax.Array) -> jax.Array:
-        """Latents (n, latents) -> images (n, H, W, C)."""
+        """Latents (n, latents) -> images (n, H, W, C). Nuisance that is left out is 0."""
+        if z.shape[-1] == len(self.task.owners):
+            z = jnp.pad(z, [(0, 0), (0, self.task.nuisance_latents)])
         chex.assert_shape(z, (None, len(self.task.latent_owners)))
         return state.generator.apply(self.generator, z[None])[0]
 
@@ -260,5 +265,6 @@ METHOD = Method(
     {"gan": {name: type(value) for name, value in Tuning()._asdict().items()}},  # By preset.
     matches_distribution=True,
     check=needs_pixels,
-    limits={f"gan.{x}": (0, math.inf) for x in ("embedding_scale", "match_gain", "encoder_gain")},
+    limits={f"gan.{x}": (0, math.inf) for x in ("embedding_scale", "match_gain", "encoder_gain")}
+    | {"gan.spare_latents": (0, 256)},
 )

@@ -131,6 +131,7 @@ PRESETS: dict[str, Fields] = {
         "gan.embedding_scale": 0.02,
         "gan.match_gain": 2.0,
         "gan.encoder_gain": 3.0,
+        "gan.spare_latents": 6,
         "steps": 5_000,
         "checkpoint_every": 1_000,
         "log_every": 100,
@@ -161,7 +162,7 @@ PRESETS: dict[str, Fields] = {
     },
 }
 # By preset and the run's method. The GAN learns from generated images alone, which takes longer.
-_BY_METHOD: dict[tuple[str, str], Fields] = {("quick", "gan"): {"steps": 12_000}}
+_BY_METHOD: dict[tuple[str, str], Fields] = {("quick", "gan"): {"steps": 8_000}}
 # What the presets were in each earlier edition, where that differs.
 _EARLIER: dict[int, dict[str, Fields]] = {1: {"quick": _PAPER_GAN | {"steps": 5_000}}}
 
