@@ -120,6 +120,7 @@ def curve(function, steps=12):
         (curve(lambda n: 0.002 * n, steps=60), 2000, "improving"),  # Slowly, late in a long run.
         (curve(lambda n: 1 - 0.02 * n), 0, "falling"),
         (curve(lambda n: 0.5 + 0.1 * (n % 2)), 0, "wandering"),
+        ({1000 * n: [0.5, *[0.8] * 9, 0.7 + 0.2 * (n % 2)] for n in range(13)}, 0, "wandering"),
         ({1000 * n: [1] * 11 + [0.03 * n] for n in range(12)}, 0, "improving"),  # One of many.
     ],
 )

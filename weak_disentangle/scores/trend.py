@@ -8,7 +8,7 @@ import numpy as np
 Trend = Literal["improving", "falling", "wandering", "stalled", "settled"]
 FEWEST_CHECKPOINTS = 3
 _LEAST_CHANGE = 0.02  # Of a score, from one end of the window to the other.
-_MOST_SCATTER = 0.03  # Its deviation from a straight line.
+_MOST_SCATTER = 0.04  # Any one score's deviation from a straight line.
 
 
 def trend(scores: Mapping[int, Sequence[float]], least_window: int = 0) -> Trend | None:
@@ -28,9 +28,11 @@ def trend(scores: Mapping[int, Sequence[float]], least_window: int = 0) -> Trend
         return None
     x = np.array(steps[first:], float)
     x = (x - x[0]) / (x[-1] - x[0])
-    y = np.array([[np.mean(scores[step]), np.min(scores[step])] for step in steps[first:]])
+    each = np.array([scores[step] for step in steps[first:]], float)
+    y = np.column_stack([each.mean(axis=1), each.min(axis=1), each])
     change, level = np.polyfit(x, y, 1)
-    if np.abs(change).max() > _LEAST_CHANGE:
-        return "improving" if change.max() > _LEAST_CHANGE else "falling"
-    scatter = (y - level - np.outer(x, change)).std(axis=0)
-    return "wandering" if scatter.max() > _MOST_SCATTER else "settled"
+    if (y - level - np.outer(x, change)).std(axis=0).max() > _MOST_SCATTER:
+        return "improving" if change[0] > 2 * _MOST_SCATTER else "wandering"
+    if np.abs(change[:2]).max() > _LEAST_CHANGE:
+        return "improving" if change[:2].max() > _LEAST_CHANGE else "falling"
+    return "settled"
