@@ -1,3 +1,4 @@
+import matplotlib.cbook
 import numpy as np
 import pytest
 from backbones import tiny_backbone
@@ -13,6 +14,18 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def backbone(tmp_path):
     return tiny_backbone.write(tmp_path / "backbone")
+
+
+@pytest.fixture
+def quarters():
+    """size -> (4, size, size, 3) uint8: the quarters of a photograph that comes with Matplotlib."""
+
+    def cut(size):
+        with Image.open(matplotlib.cbook.get_sample_data("grace_hopper.jpg", False)) as image:
+            whole = np.asarray(image.resize((2 * size, 2 * size)))
+        return whole.reshape(2, size, 2, size, 3).swapaxes(1, 2).reshape(4, size, size, 3)
+
+    return cut
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from backbones import tiny_backbone
 from safetensors.numpy import load_file, save_file
-from scipy import special
+from scipy import spatial, special
 
 from weak_disentangle.backbones import choose, dinov2, hub
 from weak_disentangle.errors import UserError
@@ -91,6 +91,14 @@ def test_the_published_weights_give_what_transformers_gave(published):
     class_12 = features[0, 3 * 5 * 384 :]
     from_pytorch = [-2.3496, 0.5969, -2.7724, -2.3061, 3.269, -2.5536]
     np.testing.assert_allclose(class_12[:6], from_pytorch, atol=1e-3)
+
+
+@pytest.mark.slow
+def test_the_published_weights_give_the_same_features_in_bfloat16(published, quarters):
+    images = quarters(168) / 255
+    exact, rounded = (published.apply(published.load(p), images) for p in ("float32", "bfloat16"))
+    for ours, theirs in zip(rounded - exact.mean(0), exact - exact.mean(0), strict=True):
+        assert 0.999 < 1 - spatial.distance.cosine(ours, theirs) < 1
 
 
 def assert_equals_transformers(chosen, reference):

@@ -133,7 +133,7 @@ def centred_cosines(found, expected):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_the_published_model_equals_transformers(precision):
+def test_the_published_model_equals_transformers(precision, quarters):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
     try:
         chosen = choose("google/siglip2-base-patch16-224", precision=precision)
@@ -141,8 +141,7 @@ def test_the_published_model_equals_transformers(precision):
         if not str(error).startswith("Cannot download"):
             raise
         pytest.skip("needs the weights of siglip2, which could not be downloaded")
-    texts, images = ["a photo of a rough rock.", "un visage âgé", "石"], IMAGES[:, :7, :7]
-    images = images.repeat(32, axis=1).repeat(32, axis=2)
+    texts, images = ["a photo of a rough rock.", "un visage âgé", "石"], quarters(224)
     tokenizer = transformers.GemmaTokenizer(tokenizer_file=str(chosen.files.folder / hub.TOKENIZER))
     ids = tokenizer(texts, padding="max_length", padding_side="right", max_length=64).input_ids
     reference = transformers.SiglipModel.from_pretrained(chosen.files.folder)
@@ -156,5 +155,6 @@ def test_the_published_model_equals_transformers(precision):
             )
             expected[f"quarters_{depth}"] = x.reshape(4, 2, 7, 2, 7, -1).mean((2, 4)).flatten(1)
     for name, values in expected.items():
-        assert centred_cosines(found[name], values.numpy()).min() > 0.999, name
+        least = 0.999 if precision == "bfloat16" else 0.99999
+        assert centred_cosines(found[name], values.numpy()).min() > least, name
     assert centred_cosines(chosen.text(texts), given.text_embeds.numpy()).min() > 0.99999

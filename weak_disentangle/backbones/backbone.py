@@ -82,7 +82,7 @@ class Backbone:
     ) -> np.ndarray:
         """(n, D) float32, or an error. `names` are the paths as the user writes them."""
         _, batches = prepare_batches(list(paths), self.preprocessing)
-        return self._gather(self._rows(batches, paths, names or paths), len(paths), progress)
+        return self._gather(self.of_pixels(batches, paths, names or paths), len(paths), progress)
 
     def extract(
         self, images: ImagesLike, *, skip_missing: bool = False
@@ -91,20 +91,20 @@ class Backbone:
         listed = image_files(images)
         names, batches = prepare_batches(images, self.preprocessing, skip_missing=skip_missing)
         paths = list(map(dict(zip(*listed, strict=True)).__getitem__, names)) if listed else []
-        return names, self._gather(self._rows(batches, paths, names), len(names))
+        return names, self._gather(self.of_pixels(batches, paths, names), len(names))
 
     def describe(self, dataset: Dataset) -> tuple[Features, str | None]:
         """The features of all its images, and a digest of whatever else they depend on."""
         count = dataset.images.count
         chunks = np.array_split(np.arange(count), range(CHUNK, count, CHUNK))
         batches = (np.rint(255 * dataset.images.read(rows)).astype(np.uint8) for rows in chunks)
-        values = self._gather(self._rows(batches, dataset.paths, dataset.image_names), count)
+        values = self._gather(self.of_pixels(batches, dataset.paths, dataset.image_names), count)
         return self._with_recipe(values), self.recipe["sha256"]
 
     def _with_recipe(self, values: np.ndarray) -> Features:
         return Features(values, cast("dict[str, Json]", self.recipe))
 
-    def _rows(
+    def of_pixels(
         self, batches: Iterable[np.ndarray], paths: Sequence[str], names: Sequence[str]
     ) -> Iterator[np.ndarray]:
         """Prepared uint8 batches (b, S, S, C) -> each image's (D,). Arrays have no `paths`."""

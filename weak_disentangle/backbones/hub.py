@@ -21,7 +21,7 @@ CONFIG, WEIGHTS, TOKENIZER = "config.json", "model.safetensors", "tokenizer.json
 T = TypeVar("T", dinov2.Architecture, siglip.ImageTower, siglip.TextTower)
 
 
-class Published(NamedTuple):
+class Pin(NamedTuple):
     repository: str
     revision: str
     megabytes: int  # Of all its files.
@@ -29,7 +29,7 @@ class Published(NamedTuple):
 
 
 PUBLISHED = {
-    "dinov2-small": Published(
+    "dinov2-small": Pin(
         "facebook/dinov2-small",
         "ed25f3a31f01632728cabb09d1542f84ab7b0056",
         88,
@@ -38,7 +38,7 @@ PUBLISHED = {
             WEIGHTS: "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         },
     ),
-    "dinov2-base": Published(
+    "dinov2-base": Pin(
         "facebook/dinov2-base",
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         346,
@@ -47,7 +47,7 @@ PUBLISHED = {
             WEIGHTS: "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
         },
     ),
-    "dinov2-large": Published(
+    "dinov2-large": Pin(
         "facebook/dinov2-large",
         "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
         1218,
@@ -56,8 +56,8 @@ PUBLISHED = {
             WEIGHTS: "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23",
         },
     ),
-    "dinov2-giant": Published("facebook/dinov2-giant", "main", 4500, {CONFIG: None, WEIGHTS: None}),
-    "siglip2": Published(
+    "dinov2-giant": Pin("facebook/dinov2-giant", "main", 4500, {CONFIG: None, WEIGHTS: None}),
+    "siglip2": Pin(
         "google/siglip2-base-patch16-224",
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         1535,
@@ -142,7 +142,7 @@ def checksum(path: Path) -> str:
     return cache.cached([path], "sha256", build, lambda e: files.read_json(e / "sha256.json"))
 
 
-def _download(name: str, published: Published) -> Path:
+def _download(name: str, published: Pin) -> Path:
     """The folder in the Hub's cache that holds all the files, once they are checked."""
     import huggingface_hub  # Slow to import.
 
@@ -166,7 +166,7 @@ def _download(name: str, published: Published) -> Path:
     return Path(str(path)).parent
 
 
-def _unreachable(name: str, published: Published, error: Exception) -> UserError:
+def _unreachable(name: str, published: Pin, error: Exception) -> UserError:
     cause = str(error.__cause__ or error).strip().partition("\n")[0]
     address = f"https://huggingface.co/{published.repository}/resolve/{published.revision}"
     listed = "".join(f"  {address}/{filename}\n" for filename in published.sha256)

@@ -83,7 +83,7 @@ class Precomputed(Backbone):
         source = store.digest([store.digest(self.table.values[row]) for row in rows])
         return self._with_recipe(values), source
 
-    def _rows(
+    def of_pixels(
         self, batches: Iterable[np.ndarray], paths: Sequence[str], names: Sequence[str]
     ) -> Iterator[np.ndarray]:
         if names and not paths:
@@ -94,7 +94,7 @@ class Precomputed(Backbone):
         rows = self.table.rows_of(paths, names).tolist()
         if self._marks or self._folder:
             self._check_images(paths, names, rows)
-        for row, small in zip(rows, super()._rows(batches, paths, names), strict=True):
+        for row, small in zip(rows, super().of_pixels(batches, paths, names), strict=True):
             yield np.concatenate([self.table.values[row], small])
 
     def _check_columns(self, trained: FeatureRecipe) -> None:

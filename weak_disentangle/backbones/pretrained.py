@@ -43,7 +43,7 @@ class Pretrained(Backbone):
         self._asked_precision = precision
         if self.files.text:
             self.text = functools.partial(words.embed, self.files)
-        # Precision is no part of the key: it moves features by less than a change of JPEG quality.
+        # Precision is no part of the key: features of either precision serve for the other.
         widths = {block.name: block.width for block in model.blocks}
         self._store = store.Store("rows", [self.files.sha256, repr(model), model.side, widths])
 
@@ -135,7 +135,7 @@ class Pretrained(Backbone):
         reading.finish(len(values), skip_missing, wanted)
         return values, reading.unreadable
 
-    def _rows(
+    def of_pixels(
         self, batches: Iterable[np.ndarray], paths: Sequence[str], names: Sequence[str]
     ) -> Iterator[np.ndarray]:
         return self._through([look_up(x, self._store) for x in part] for part in in_chunks(batches))
