@@ -173,7 +173,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--images", type=int, default=10_000)
     parser.add_argument("--judges", type=int, default=10)
-    parser.add_argument("--answers", type=int, default=80, help="half as many for the backbone")
+    parser.add_argument("--answers", type=int, default=120, help="half as many for the backbone")
     parser.add_argument("--backbone", default="dinov2-small", help="empty: leave that part out")
     parser.add_argument("--folder", type=Path, help="keeps the made-up files, for the next run")
     args = parser.parse_args()
