@@ -33,7 +33,8 @@ def first_copies(pictures: Iterable[Hashable]) -> np.ndarray | None:
 def hold_out(dataset: Dataset, fraction: float, among: np.ndarray | None = None) -> np.ndarray:
     """(N,) bool, true for about `fraction` of the images, or of those in the (N,) mask `among`.
 
-    Copies of an image go together, and so do the images of a specimen. The same data gives the same split.
+    Copies of an image go together, and so do the images of a specimen. The same data gives the
+    same split.
     """
     rows = np.arange(dataset.images.count)
     among = np.ones(len(rows), bool) if among is None else among

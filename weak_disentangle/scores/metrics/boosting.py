@@ -24,7 +24,9 @@ class Boosted(NamedTuple):
     predicted: np.ndarray  # (m,) the class of each test point.
 
 
-def boost(codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.random.Generator) -> Boosted:
+def boost(
+    codes: np.ndarray, labels: np.ndarray, test: np.ndarray, rng: np.random.Generator
+) -> Boosted:
     """Fits `labels` (n,) from `codes` (n, D), and predicts them for `test` (m, D)."""
     codes, labels, weights = merge_repeats(codes, labels)
     classes, labels = np.unique(labels, return_inverse=True)
