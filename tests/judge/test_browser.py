@@ -147,7 +147,8 @@ def test_three_judges_finish_through_a_reload_a_dropped_reply_and_a_kill(visit, 
     def all_at_once(key=None):
         before = {name: question(name) for name in pages}
         for name, page in pages.items():
-            if name == "c":  # On the phone.
+            if name == "c":  # On the phone, where taps in quick succession count once.
+                page.wait_for_timeout(500)
                 page.get_by_role("button", name="Undo" if key else "About equal").tap()
             else:
                 page.keyboard.press(key or keys[name])
