@@ -27,7 +27,8 @@ def warn(message: str) -> None:
 @contextlib.contextmanager
 def collected_notices() -> Iterator[list[str]]:
     """Lists the block's notices in place of giving them. Other threads' are given as usual."""
-    token = _collected.set(notices := [])
+    notices: list[str] = []
+    token = _collected.set(notices)
     try:
         yield notices
     finally:

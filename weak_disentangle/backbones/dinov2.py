@@ -33,8 +33,8 @@ class Architecture:
 
     @property
     def transformer(self) -> Transformer:
-        activation = "swiglu" if self.use_swiglu_ffn else "gelu"
-        return Transformer(self.num_attention_heads, activation, self.layer_norm_eps)
+        heads, epsilon = self.num_attention_heads, self.layer_norm_eps
+        return Transformer(heads, "swiglu" if self.use_swiglu_ffn else "gelu", epsilon)
 
     @property
     def blocks(self) -> tuple[Block, ...]:

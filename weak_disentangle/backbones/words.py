@@ -1,6 +1,7 @@
 """Texts as embeddings, for a model that has a text tower."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,7 @@ def _tokenize(model: hub.ModelFiles, texts: Sequence[str], length: int) -> np.nd
 
     path = model.folder / hub.TOKENIZER
     try:
-        tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        tokenizer: Any = tokenizers.Tokenizer.from_file(str(path))
     except Exception as error:  # It raises nothing narrower.
         raise UserError(f"{path} is damaged ({error}). Copy it again.") from None
     plain = [tidy(text).lower() for text in texts]

@@ -1,5 +1,6 @@
 """Gathers trials into rows, and says in what the rows differ besides their labels."""
 
+import itertools
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -45,9 +46,7 @@ def tabulate(
     blocks = {data: _by_setting(found, telling) for data, found in by_data.items()}
     values = {t: x for found in by_data.values() for t, x in _values(found).items()}
     judged = {data: verdicts.estimates(verdicts.common_pairs(x)) for data, x in blocks.items()}
-    present = list(
-        dict.fromkeys(x for found in (*judged.values(), *values.values()) for x in found)
-    )
+    present = list(dict.fromkeys(itertools.chain(*judged.values(), *values.values())))
     for name in metrics or ():
         if name not in present:
             raise unknown("metric", name, present)

@@ -49,8 +49,12 @@ def parse(
     lines: Iterable[str], separator: str, start: int = 0, remarks: bool = False, quotes: bool = True
 ) -> Iterator[tuple[int, int, list[str]]]:
     """Each row that says something, after the numbers of the lines before it and through it."""
-    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
+    )
     before = start
     for row in reader:
         if remarks or not is_remark(row):

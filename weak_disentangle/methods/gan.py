@@ -87,9 +87,14 @@ class Gan:
         model, tuning = self.config.model, self.tuning
         shape = self.style, model.width, model.extra_dense, model.head_bias
         if kind == "match":
-            sets = self.task.sets, self.config.supervision.matched
-            tuned = tuning.differences, tuning.embedding_scale, tuning.match_gain
-            return discriminators.MatchDiscriminator(*shape, *sets, *tuned)
+            return discriminators.MatchDiscriminator(
+                *shape,
+                sets=self.task.sets,
+                supervised=self.config.supervision.matched,
+                differences=tuning.differences,
+                embedding_scale=tuning.embedding_scale,
+                gain=tuning.match_gain,
+            )
         if kind == "rank":
             return discriminators.RankDiscriminator(*shape, self.config.supervision.ranked)
         return discriminators.LabelDiscriminator(*shape)  # No supervision is an empty label.

@@ -11,6 +11,7 @@ Even so, images that merely look wrong can put that distance near 1. The pairing
 whether the two sides of a generated example are related as those of a real one are.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypedDict
 
@@ -80,7 +81,7 @@ def score_premise(
     right, advantages, errors = [], [], []
     drawn = _draw(dataset, supervision, np.array(latent_owners), examples, rng)
     for kind, rows, latents, labels in drawn:
-        both = real(rows.ravel()), generated(np.vstack(latents))
+        both = real(rows.ravel()), generated(latents.reshape(rows.size, -1))
         samples = [features.reshape(*rows.shape, -1) for features in both]  # (sides, n, F)
         codes = samples[1][0, :, components.shape[1] :]
         errors.append(np.square(codes - latents[0, :, : codes.shape[1]]))
@@ -126,10 +127,12 @@ def _draw(
 ) -> Iterator[Examples]:
     """The examples that training draws, but with ties of rank broken at random, as latents' are."""
     table: FactorTable = dataset.table
-    topics = [(kind, factors) for kind in KINDS for factors in getattr(supervision, kind)]
+    topics: list[tuple[str, FactorSet]] = [
+        (kind, factors) for kind in KINDS for factors in getattr(supervision, kind)
+    ]
     count = max(_FEWEST_EXAMPLES, examples // max(len(topics), 1))
     for kind, factors in topics or [("none", ())]:
-        rows = rng.integers(len(table), size=(2, count))
+        rows: np.ndarray = rng.integers(len(table), size=(2, count))
         z = rng.standard_normal((2, count, len(owners)), np.float32)
         own = np.isin(owners, factors)
         if kind == "none":
@@ -148,7 +151,7 @@ def _draw(
             if kind == "change":
                 shared = tuple(k for k in range(len(table.names)) if k not in factors)
                 own = np.where(owners < 0, supervision.change_shares_nuisance, ~own)
-            groups = remember(table, ("groups", shared), lambda of=shared: table.groups(of))
+            groups = remember(table, ("groups", shared), functools.partial(table.groups, shared))
             position, bits = rng.integers((len(groups.rows), 2**31), size=(count, 2)).T
             rows = np.stack(pair_rows(groups, position, bits, not table.is_grid))
             yield Examples(kind, table.rows[rows], np.stack([z[0], np.where(own, z[0], z[1])]))

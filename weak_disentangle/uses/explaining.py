@@ -127,7 +127,8 @@ def explain(
         )
     else:
         inputs = itertools.chain(others, inputs)
-    explainer, found, cards = Explainer(model, k, others), [], []
+    explainer, found = Explainer(model, k, others), []
+    cards: list[Image.Image] = []
     model.warn_if_unfinished()
     each = zip(names, inputs, strict=True)
     for n, (name, image) in enumerate(tqdm(each, "Maps", len(names), False, delay=2, disable=None)):

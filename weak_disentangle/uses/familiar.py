@@ -66,7 +66,7 @@ def features_of(model: TrainedModel, inputs: np.ndarray) -> np.ndarray:
 
 
 def _describe(model: TrainedModel, dataset: Dataset) -> JudgedImages:
-    judged = (dataset.table.classes >= 0).any(axis=1)
+    judged = np.count_nonzero(dataset.table.classes >= 0, axis=1) > 0
     if dataset.votes:
         judged[dataset.votes.images] = True
     rows = np.flatnonzero(judged | (judged.sum() < unlike.FEWEST_IMAGES))

@@ -174,9 +174,10 @@ def _example(
         name = next((n for n, each in listed if n in names and os.path.samefile(each, path)), None)
     elif name is not None and name not in names:
         # macOS lists é as two characters, and on Windows a name is typed with backslashes.
-        name = {fold(each): each for each in names}.get(fold(name).replace("\\", "/"))
+        typed = name
+        name = {fold(each): each for each in names}.get(fold(typed).replace("\\", "/"))
         if name is None:
-            raise UserError(f"--like={like} is neither a file nor a name such as {names[0]}.")
+            raise UserError(f"--like={typed} is neither a file nor a name such as {names[0]}.")
     if name is not None:
         return _Example(name, images, names.index(name), codes[names.index(name)], True)
     own_names, own = _encode(model, like)

@@ -38,7 +38,7 @@ class Mapped(NamedTuple):
 def overlay(one: Mapped) -> Image.Image:
     """The picture in pale grey, so that every colour is the map's."""
     cells = Image.fromarray((one.cells / (np.abs(one.cells).max() or 1)).astype(np.float32))
-    smooth = np.clip(cells.resize((SIDE, SIDE), Image.Resampling.BICUBIC), -1, 1)[..., None]
+    smooth = np.asarray(cells.resize((SIDE, SIDE), Image.Resampling.BICUBIC)).clip(-1, 1)[..., None]
     grey = 0.35 + 0.6 * np.asarray(_enlarged(one.picture).convert("L"))[..., None] / 255
     colour, strength = np.where(smooth > 0, to_rgb(RED), to_rgb(BLUE)), 0.9 * np.abs(smooth)
     return Image.fromarray(pictures.to_rgb(grey + strength * (colour - grey)))
