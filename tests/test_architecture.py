@@ -14,7 +14,7 @@ PACKAGE = ROOT / "weak_disentangle"
 ORDER = (
     *("__main__", "cli", "judge", "api", "training", "uses", "export", "runs", "comparison"),
     *("report", "engine", "settings", "methods", "probe", "scores", "backbones", "networks"),
-    *("supervision", "datasets", "judgements", "io", "theory"),
+    *("supervision", "data", "datasets", "judgements", "io", "theory"),
     *("files", "storage", "errors", "__init__"),
 )
 SOURCES = {path: ast.parse(path.read_text()) for path in sorted(PACKAGE.rglob("*.py"))}

@@ -136,7 +136,7 @@ def test_an_encoder_alone_learns_from_features_in_any_units(problem):
 
 @pytest.mark.parametrize("method", ["gan", "guided", "beta_vae", "gvae"])
 def test_methods_that_make_images_refuse_features(problem, method):
-    with pytest.raises(UserError, match="cannot learn from backbones"):
+    with pytest.raises(UserError, match="cannot learn from features"):
         get_method(method).check(*problem(("match",), (1, 1, 5))[:2])
 
 

@@ -12,6 +12,7 @@ from release import surface
 
 import weak_disentangle as wd
 from weak_disentangle.cli.main import main
+from weak_disentangle.io.rules import RULES
 
 pytestmark = pytest.mark.filterwarnings("ignore::weak_disentangle.errors.Notice")
 ARCHIVE = Path(__file__).with_name("f72dd9b.tar.xz")
@@ -196,6 +197,9 @@ def test_copies_of_the_released_configs_load(released):
 def test_every_released_call_still_binds(released):
     """Parameters keep their names, places and defaults. New ones are optional."""
     now = surface.signatures()
+    # The default of `rules` is the current edition, whose changes correct misread images.
+    assert now["load_dataset"]["rules"]["default"] == RULES
+    now["load_dataset"]["rules"]["default"] = 2
     for name, then in released["signatures"].items():
         parameters = now[name]
         if then is None:

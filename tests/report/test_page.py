@@ -9,6 +9,7 @@ from tests.report import synthetic
 from weak_disentangle.cli.main import main
 
 NAMES = ["<script>alert(1)<\\script>", "$\\cost{$ in \"quotes\" & 'more'", "@{{ 7 * 7 }}<!--"]
+SPARE = [f"nuisance {k}" for k in range(6)]  # The quick GAN has these beside one ranked factor.
 TITLE = "<img src=x onerror=alert(2)> $'\""
 LOSS = "</script><script>alert(3)</script>"
 _ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
@@ -64,7 +65,7 @@ def test_the_verdict_comes_first_and_every_picture_loads(page):
 def test_names_stay_text(page, folder):
     assert page.text_content("h1") == TITLE
     assert page.locator("#verdict thead th").all_text_contents()[1:] == NAMES
-    assert page.locator(".slider label").all_text_contents() == NAMES
+    assert page.locator(".slider label").all_text_contents() == NAMES + SPARE
     assert page.locator(".charts h3").all_text_contents()[:3] == NAMES
     assert page.locator("script").count() == 2 and page.locator("header b").count() == 0
     with open(folder / "figures/figure_03.csv", newline="") as file:
@@ -91,7 +92,7 @@ def test_a_slider_moves_its_own_images(page):
 
     before = shown()
     page.locator(".slider input").nth(1).press("End")
-    assert [a != b for a, b in zip(before, shown(), strict=True)] == [False, True, False]
+    assert [k for k, (a, b) in enumerate(zip(before, shown(), strict=True)) if a != b] == [1]
     assert page.locator(".slider output").nth(1).inner_text() == "z = 2.33"
     page.locator(".slider input").nth(1).fill("11")
     assert shown() == before

@@ -70,6 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{flag}", metavar="COLUMN", help=text)
     for flag, text in _LISTS.items():
         group.add_argument(f"--{flag}", action="append", metavar="COLUMNS", help=text)
+    parser.set_defaults(answer=[])
     text = "a column that counts the votes for an answer, as in win1=left; may be repeated"
     group.add_argument("--votes", action="append", metavar="COLUMN=ANSWER", help=text)
 
