@@ -25,6 +25,16 @@ def pytest_configure(config):
         os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a trained model go to one worker, which then trains it once."""
+    for item in items:
+        group = "direct" if item.path.parent.name == "direct" else item.path.stem
+        item.add_marker(
+            pytest.mark.xdist_group("gan" if "gan_folder" in item.fixturenames else group)
+        )
+
+
 @pytest.fixture(scope="module", autouse=True)
 def room_to_compile():
     """Training does this for itself, but many tests compile without it."""

@@ -5,6 +5,7 @@ import pytest
 import tiny
 from PIL import Image
 
+import weak_disentangle as wd
 from weak_disentangle.cli.main import main
 from weak_disentangle.io.csvfile import read_table
 
@@ -12,8 +13,8 @@ SIZES = [(20, 30), (64, 64), (9, 5)]
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    return tiny.train(tmp_path_factory.mktemp("encode") / "run")
+def trained(gan_folder):
+    return wd.load(gan_folder)
 
 
 def write_images(folder, count):

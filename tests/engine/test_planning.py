@@ -92,7 +92,7 @@ def test_compiled_programs_are_let_go_before_memory_mappings_run_out(tmp_path, m
     def mappings():
         return len(psutil.Process().memory_maps(grouped=False))
 
-    tiny.train(tmp_path / "first", steps=1)
+    tiny.cheap(tmp_path / "first", steps=1)
     kept = [jax.jit(lambda x, power=power: x**power) for power in range(2, 40)]
     for function in kept:
         function(2.0)
@@ -107,5 +107,5 @@ def test_compiled_programs_are_let_go_before_memory_mappings_run_out(tmp_path, m
     assert mappings() < before - len(kept)
 
     assert kept[0](2.0) == 4
-    tiny.train(tmp_path / "second", steps=1)
+    tiny.cheap(tmp_path / "second", steps=1)
     assert kept[0]._cache_size() == 0

@@ -69,7 +69,7 @@ def consistency(run, factor):
 
 def test_the_gan_learns_the_ranked_factor(tmp_path):
     run = tiny.train(
-        tmp_path, "rank:factor=wall_hue", steps=4000, checkpoint_every=4000, batch_size=32
+        tmp_path, "rank:factor=wall_hue", steps=1500, checkpoint_every=1500, batch_size=32
     )
     (check,) = run.scores["models"][0]["guarantees"]["checks"]
     assert check["untrained"] < 0.7

@@ -60,7 +60,7 @@ def shown(page, selector):
 
 def test_it_opens_with_the_verdict_and_says_nothing_of_the_paper(page):
     sections = page.locator("section").evaluate_all("all => all.map(one => one.id)")
-    assert sections == ["verdict", "images", "where", "lookalikes", "learning", "mistakes", "kit"]
+    assert sections == ["verdict", "images", "where", "learning", "lookalikes", "mistakes", "kit"]
     assert page.inner_text(".headline").startswith("2 of 2 factors learned.")
     assert page.locator(".factor > p").first.inner_text().startswith(f"{SIZE}: learned.")
     assert "guarantee" not in page.inner_text("body") and "Shu" not in page.inner_text("body")

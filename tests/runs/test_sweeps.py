@@ -35,7 +35,7 @@ def assert_as_alone(workdir, alone):
 def test_members_that_differ_in_values_share_a_program_and_nothing_else(tmp_path):
     other = {"supervision.rank": "0/1", "model.pytorch_init": True, "model.head_bias": True}
     sweep = [other, {"optimizer.learning_rate": 1e30}, {"seed": 2}]
-    gans = {"method": "gan", **FEW}
+    gans = {"method": "gan", "gan.spare_latents": 0, **FEW}  # Else only some would have them.
     with pytest.warns(Notice, match="diverged"):
         first, broken, last = tiny.cheap(tmp_path / "sweep", sweep=sweep, **gans).models
     one_by_one = {"sweep": sweep[::2], "hardware.members_per_device": 1}

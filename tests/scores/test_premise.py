@@ -79,7 +79,21 @@ def test_an_untrained_generator_is_far(data, kind):
 
 
 @pytest.mark.parametrize("kind", ["share", "change", "rank", "label"])
-def test_perfect_images_in_broken_pairs_are_far(data, kind):
+def test_perfect_images_in_unrelated_pairs_are_far(data, kind):
+    rng = np.random.default_rng(0)
+    found = score_premise(
+        lambda z: oracle(rng.standard_normal(z.shape)), encode, OWNERS, data, SUPERVISIONS[kind]
+    )
+    assert min(found["distance"]["low"], found["pairing"]["low"]) > FAR
+
+
+def test_change_pairs_that_keep_one_of_two_shared_factors_are_partly_paired(data):
+    found = score_premise(swapped, encode, OWNERS, data, SUPERVISIONS["change"])
+    assert found["distance"]["low"] > FAR and 0.1 < found["pairing"]["low"] < FAR
+
+
+@pytest.mark.parametrize("kind", ["share", "rank", "label"])
+def test_perfect_images_in_pairs_about_the_wrong_factor_are_far(data, kind):
     found = score_premise(swapped, encode, OWNERS, data, SUPERVISIONS[kind])
     assert min(found["distance"]["low"], found["pairing"]["low"]) > FAR
     blind = score_premise(

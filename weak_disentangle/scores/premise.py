@@ -187,11 +187,15 @@ def _home_advantage(real: np.ndarray, generated: np.ndarray) -> np.ndarray:
 
     For each row of the second halves: how much better the two do at home than on the other sample.
     """
-    half, advantage = len(real) // 2, 0.0
+    half, features = len(real) // 2, real.shape[1]
+    advantage = np.zeros(len(real) - half)
     for home, away in ((real, generated), (generated, real)):
         direction = _discriminant(home[:half])
-        advantage += (np.sign(home[half:] @ direction) - np.sign(away[half:] @ direction)) / 2
-    return np.asarray(advantage)
+        # Unrelated pairs teach a direction at random, which could do well or badly on the other
+        # sample. This statistic is then at most χ², with a degree of freedom for each feature.
+        if home[:half].sum(axis=0) @ direction > features + 3 * np.sqrt(2 * features):
+            advantage += (np.sign(home[half:] @ direction) - np.sign(away[half:] @ direction)) / 2
+    return advantage
 
 
 def _discriminant(rows: np.ndarray) -> np.ndarray:

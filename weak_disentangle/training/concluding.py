@@ -12,7 +12,7 @@ from weak_disentangle.report import album, pictures
 from weak_disentangle.report.study import is_own
 from weak_disentangle.runs.model import TrainedModel
 from weak_disentangle.runs.results import Result
-from weak_disentangle.uses import editing, familiar
+from weak_disentangle.uses import familiar
 from weak_disentangle.uses.albums import make_album
 
 
@@ -62,11 +62,13 @@ def _edits(model: TrainedModel, dataset: Dataset) -> Picture:
     """Real images, unseen ones if there are any, with each factor taken from one other image."""
     rng, names = np.random.default_rng(0), dataset.factor_names[: album.MOST_FACTORS]
     rows = rng.choice(dataset.split_rows(held_out=True), pictures.COLUMNS - 1 + len(names))
-    real, others = np.split(dataset.images.read(rows, rng), [pictures.COLUMNS - 1])
+    images = dataset.images.read(rows, rng)
+    real, others = np.split(images, [pictures.COLUMNS - 1])
+    z, donors = np.split(model.infer(images), [len(real)])  # Once: a GAN has to search for them.
     blank = np.ones_like(real[:1])
-    lines = [("real", blank, real), ("reconstructed", blank, model.reconstruct(real))]
-    for k, (name, other) in enumerate(zip(names, others[:, None], strict=True)):
+    lines = [("real", blank, real), ("reconstructed", blank, model.generate(z))]
+    for k, name in enumerate(names):
         if k in model.matched_owners:
-            edited = np.concatenate(list(editing.edit(model, real, name, None, other)[1]))
-            lines.append((f"with the {name} of the image on the left", other, edited))
+            edited = model.generate(np.where(np.equal(model.matched_owners, k), donors[k], z))
+            lines.append((f"with the {name} of the image on the left", others[k, None], edited))
     return [(title, np.concatenate([first, rest])[None]) for title, first, rest in lines]
