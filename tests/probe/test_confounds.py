@@ -9,7 +9,15 @@ from probe import world
 from scipy import stats
 
 from weak_disentangle.backbones.blocks import Block
-from weak_disentangle.judgements.judgements import CHANGE, GREATER, LABEL, LESS, SAME, Judgements
+from weak_disentangle.judgements.judgements import (
+    CHANGE,
+    DIFFERENT,
+    GREATER,
+    LABEL,
+    LESS,
+    SAME,
+    Judgements,
+)
 from weak_disentangle.judgements.table import ImageTable
 from weak_disentangle.probe import record, restrictive, validation
 from weak_disentangle.probe.probe import Probe, ProbeOptions
@@ -95,6 +103,15 @@ def test_too_few_specimens_are_untested(declared):
 def test_a_continuum_of_close_images_is_no_set_of_lookalikes():
     size = np.random.default_rng(0).random(COUNT)
     factor = first(probe_of(features_of(size, noise=0.02), judged(size, noise=0.02)))
+    assert factor["status"] == "learned" and not factor["warnings"]
+
+
+def test_a_category_whose_images_form_a_chain_of_small_steps_is_no_set_of_copies():
+    size, colour = np.linspace(0, 2, COUNT), np.arange(COUNT) % 5
+    features = features_of(size, *np.eye(5)[colour].T, noise=0.01)
+    pairs = world.pairs(300, np.random.default_rng(0), COUNT)
+    rows = Judgements.of(pairs, np.where(np.equal(*colour[pairs].T), SAME, DIFFERENT), ["colour"])
+    factor = first(probe_of(features, rows))
     assert factor["status"] == "learned" and not factor["warnings"]
 
 

@@ -63,7 +63,8 @@ def test_it_opens_with_the_verdict_and_says_nothing_of_the_paper(page):
     assert sections == ["verdict", "images", "where", "learning", "lookalikes", "mistakes", "kit"]
     assert page.inner_text(".headline").startswith("2 of 2 factors learned.")
     assert page.locator(".factor > p").first.inner_text().startswith(f"{SIZE}: learned.")
-    assert "guarantee" not in page.inner_text("body") and "Shu" not in page.inner_text("body")
+    text = "".join(page.locator("header, section:not(#kit)").all_inner_texts())  # The kit cites it.
+    assert "guarantee" not in text and "Shu" not in text
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 

@@ -33,9 +33,11 @@ class Likeness:
     design: Design
     images: np.ndarray
 
-    def groups(self, within: float = NEAR) -> np.ndarray:
+    def groups(self, within: float = NEAR, radius: float = np.inf) -> np.ndarray:
         """(N,) the largest sets that are both tight and isolated. Images along a continuum, such
         as discs of every size, are tight but not isolated, and a fit may interpolate among them.
+
+        Links are shorter than `within`, and no image is further than `radius` from its set's mean.
         """
         groups = np.arange(len(self.design.values))
         if not 4 <= len(self.images) <= MOST_IMAGES:
@@ -46,7 +48,9 @@ class Likeness:
         def close(top: int, gap: float) -> None:
             few = 1 < len(members[top]) <= LARGEST * len(self.images)
             if few and heights[top] < within and gap >= ISOLATED * heights[top]:
-                groups[self.images[members[top]]] = self.images[top]
+                points = self._points[members[top]]
+                if np.linalg.norm(points - points.mean(axis=0), axis=1).max() < radius:
+                    groups[self.images[members[top]]] = self.images[top]
 
         for length, a, b in self._tree:  # Single linkage, from the shortest link up.
             smaller, larger = sorted((root[a], root[b]), key=lambda top: len(members[top]))
@@ -117,7 +121,7 @@ class Groupings(NamedTuple):
         """Of a large set, only the `judged` images are compared."""
         everything = np.arange(len(design.values))
         likeness = Likeness(design, everything if len(everything) <= 2 * _SAMPLE else judged)
-        copies = likeness.groups(COPIES)
+        copies = likeness.groups(COPIES, radius=COPIES)  # A chain of small steps is no copy.
         if table.specimen:
             both = merged(table.specimens, copies)
             # Specimens that are themselves nearly alike are still as many as the table says.
