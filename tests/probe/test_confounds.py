@@ -76,6 +76,7 @@ def test_an_arbitrary_order_of_specimens_is_not_learned_declared_or_not(seed):
     assert "rests on look-alikes" in factor["warnings"][0]
     assert "--config.specimen" in factor["next_step"]["sentence"]
     assert (undeclared["lookalikes"]["images"], undeclared["lookalikes"]["sets"]) == (160, 20)
+    assert "--config.specimen" in undeclared["lookalikes"]["sentence"]
 
 
 def test_a_factor_that_carries_over_is_learned_on_new_specimens_and_within_them():

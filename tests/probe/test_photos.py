@@ -219,6 +219,12 @@ def test_nothing_to_learn_from_is_refused(grid, tmp_path):
         wd.train("unsupervised", {**grid[0], "method": "probe"}, workdir=tmp_path, quiet=True)
 
 
+def test_votes_that_all_cancel_out_are_refused_as_that(folder):
+    rows = [[*NAMES[:2], said, "size", ""] for said in ("greater", "less")]
+    with pytest.warns(match="as many votes"), pytest.raises(UserError, match="cancel out"):
+        train(folder, "tied", [HEADER, *rows])
+
+
 def test_any_encoders_codes_get_a_verdict_on_the_held_out_images(folder):
     rows = rows_of(world.ranks(SIZE, 400), "size") + rows_of(world.shares(KIND, 400), "kind")
     dataset = wd.load_dataset(write(folder / "other.csv", [HEADER, *rows]), image_size=8)

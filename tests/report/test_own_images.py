@@ -65,6 +65,7 @@ def test_it_opens_with_the_verdict_and_says_nothing_of_the_paper(page):
     assert page.locator(".factor > p").first.inner_text().startswith(f"{SIZE}: learned.")
     text = "".join(page.locator("header, section:not(#kit)").all_inner_texts())  # The kit cites it.
     assert "guarantee" not in text and "Shu" not in text
+    assert "`" not in page.inner_text("body")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
 

@@ -8,7 +8,7 @@ import functools
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.cluster import hierarchy, vq
 
 from weak_disentangle.judgements.table import ImageTable
@@ -22,6 +22,7 @@ NEIGHBOURS = 24
 KINDS = 12  # Of similar images.
 MOST_IMAGES = 20_000  # The work grows with their square.
 _SAMPLE = 1500
+_LINKS = 5  # From each image to its nearest, in finding the kinds.
 _PROJECTED = 192  # Dimensions, for more images than a sample.
 _CHUNK = 512
 
@@ -71,8 +72,7 @@ class Likeness:
         if np.median(self._nearest[0][:, 0]) >= NEAR:
             return None
         sample = self._points[:: -(-len(self.images) // _SAMPLE)]
-        tree = hierarchy.ward(_distances(sample, sample)[np.triu_indices(len(sample), 1)])
-        kinds = hierarchy.fcluster(tree, KINDS, "maxclust")
+        kinds = hierarchy.fcluster(hierarchy.ward(_along_neighbours(sample)), KINDS, "maxclust")
         groups = np.zeros(len(self.design.values), int)
         groups[self.images] = kinds[vq.vq(self._points, sample, check_finite=False)[0]]
         return groups
@@ -142,6 +142,23 @@ def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     size = max(first.max(), second.max()) + 1
     links = sparse.coo_array((np.ones(len(first)), (first, size + second)), (2 * size,) * 2)
     return sparse.csgraph.connected_components(links, directed=False)[1][first]
+
+
+def _along_neighbours(points: np.ndarray) -> np.ndarray:
+    """(n, KINDS) a spectral embedding, in which points lie close if many short steps join them.
+
+    Two views of a specimen can differ more than two specimens do, but other views lie between.
+    """
+    count = len(points)
+    nearest = np.argsort(_distances(points, points), axis=1)[:, 1 : _LINKS + 1]
+    links = np.full((count, count), 0.05 / count)  # A little of all, so that no part is cut off.
+    links[np.arange(count)[:, None], nearest] += 1
+    links += links.T
+    scale = links.sum(axis=1) ** -0.5
+    _, axes = linalg.eigh(
+        scale[:, None] * links * scale, subset_by_index=[count - KINDS, count - 1]
+    )
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
 
 def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

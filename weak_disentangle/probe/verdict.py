@@ -80,7 +80,9 @@ def assess(joint: JointFit, table: ImageTable, groupings: Groupings) -> Verdict:
             "sets": len(sets),
             "rows": rows,
             "names": [[table.names[row] for row in each] for each in rows],
-            "sentence": wording.lookalikes(count, len(sets), [table.names[i] for i in rows[0]]),
+            "sentence": wording.lookalikes(
+                count, len(sets), [table.names[i] for i in rows[0]], groupings.kinds is not None
+            ),
         }
     return verdict
 

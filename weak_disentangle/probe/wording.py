@@ -113,10 +113,14 @@ def pair(names: Sequence[str], correlation: float, told_apart: bool, alike: bool
     )
 
 
-def lookalikes(images: int, sets: int, first: Sequence[str]) -> str:
+def lookalikes(images: int, sets: int, first: Sequence[str], common: bool) -> str:
+    """Where similar images are `common`, no search can be trusted to find every specimen."""
     return (
         f"{images:,} images are near copies or look-alikes of others, in {counted(sets, 'set')} "
         f"such as {' and '.join(first[:2])}."
+    ) + common * (
+        " If a specimen was photographed several times, name the specimens with "
+        "--config.specimen: until then, an accuracy may be on new pictures of the same ones."
     )
 
 

@@ -140,6 +140,11 @@ def read_supervision(fields: Fields, data: DataFacts) -> Supervision:
     sets: dict[str, Any] = {kind: _sets(kind, texts[kind], data) for kind in asked}
     ends_will_do = data.described and get_method(fields["method"]).solve
     if data.listed and asked and not any(sets.values()) and not ends_will_do:
+        if not any(getattr(data.listed, kind) for kind in KINDS):
+            raise UserError(
+                f"{data.name} has no judgement to learn from: its rows say nothing, or their "
+                "votes cancel out."
+            )
         raise UserError(
             f"{data.name} has no {' or '.join(asked)} examples. "
             f"It has: {data.listed.describe(data.factor_names)}. The config `mixed` takes them all."

@@ -10,7 +10,7 @@ import numpy as np
 
 from weak_disentangle import files
 from weak_disentangle.datasets.dataset import Dataset
-from weak_disentangle.errors import UserError
+from weak_disentangle.errors import UserError, collected_notices
 from weak_disentangle.io import shell
 from weak_disentangle.io.text import fold
 from weak_disentangle.judgements.judgements import GREATER, LESS, Judgements
@@ -43,7 +43,8 @@ def contrast(
     overwrite: bool,
 ) -> Contrasts:
     """As `Run.contrast`."""
-    k, dataset = parse_factor(factor, run.factor_names), run.dataset
+    with collected_notices():  # Training has given those about the data, which is unchanged.
+        k, dataset = parse_factor(factor, run.factor_names), run.dataset
     table, rows = dataset.image_table, _comparisons(dataset, k)
     assert table is not None
     only = groups.split(",") if isinstance(groups, str) else list(map(str, groups or ()))

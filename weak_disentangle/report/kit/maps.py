@@ -83,7 +83,7 @@ def figure(by_factor: Mapping[str, Sequence[Mapped]]) -> Figure:
         "maps",
         "Where the codes come from",
         f"{KEY} If the colour lies on a ruler, a label or the background, the code reads that. "
-        "`explain` draws these for any image.",
+        "The command explain draws these for any image.",
         [partial(panel, *each) for each in every],
         ("factor", "image", "code", "row", "column", "adds"),
         [

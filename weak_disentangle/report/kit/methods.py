@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from weak_disentangle.backbones import hub
 from weak_disentangle.io.text import counted
 from weak_disentangle.probe.record import FactorVerdict, Verdict, closing
+from weak_disentangle.probe.wording import interval
 from weak_disentangle.report.kit.citations import cite
 from weak_disentangle.report.records import RunRecord
 from weak_disentangle.report.study import Entry
-from weak_disentangle.scores.score import Score
 
 
 def paragraphs(record: RunRecord, entry: Entry, verdict: Verdict, asked: Mapping[str, int]) -> str:
@@ -150,10 +150,6 @@ def _versions(record: RunRecord) -> str:
 def _results(factor: FactorVerdict) -> Iterator[str]:
     yield factor["headline"]
     if factor["pixels"]["value"] is not None:
-        yield f"A thumbnail alone reached {_share(factor['pixels'])}."
+        yield f"A thumbnail alone reached {interval(factor['pixels'])}."
     yield from factor["reliability"]["sentences"] if "reliability" in factor else ()
     yield from factor["split_half"]["sentences"] if "split_half" in factor else ()
-
-
-def _share(score: Score) -> str:
-    return f"{score['value']:.0%} ({score['low']:.0%} to {score['high']:.0%})"
