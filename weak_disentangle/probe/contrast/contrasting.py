@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from weak_disentangle.errors import UserError, unknown
 from weak_disentangle.io.text import counted, fold, tidy
@@ -171,7 +172,8 @@ def contrast(
     }
     if not samples:
         return found
-    fitted = CrossFit.of(groups.of_image, rows.images, codes_from)
+    with threadpool_limits(1, "blas"):  # On matrices this small its threads only cost time.
+        fitted = CrossFit.of(groups.of_image, rows.images, codes_from)
     found["contrasts"] = [_answer(grouping, x, fitted, comparisons, factor) for x in samples]
     found["sentences"] = telling.estimand(
         found, grouping.sampled_strata, grouping.lookalikes is not None
