@@ -194,6 +194,6 @@ def _sentences(found: Reliability) -> list[str]:
     if (top := found["ceiling"])["value"] is not None:
         sentences.append(
             f"The judges' agreement puts the ceiling of any code's accuracy at {top['value']:.0%} "
-            f"({100 * top['low']:.0f} to {top['high']:.0%})."
+            f"({100 * (top['low'] or 0):.0f} to {top['high']:.0%})."
         )
     return sentences
