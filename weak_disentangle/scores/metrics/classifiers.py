@@ -56,7 +56,9 @@ def fit_logistic(
     """Softmax regression, by at most 100 iterations of L-BFGS. An infinite `c` is no penalty."""
     from sklearn.linear_model import LogisticRegression  # A second to import: only on demand.
 
-    return _fit(LogisticRegression(C=c), features, labels, weights)
+    # scikit-learn 1.10 deprecates C for its inverse, and Python 3.11 gets an earlier version.
+    penalty = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}
+    return _fit(LogisticRegression(**penalty), features, labels, weights)
 
 
 def merge_repeats(codes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
