@@ -162,7 +162,8 @@ def largest_loss_difference(gan: Any, state: Any, real: Any, ranked: np.ndarray)
     other = TorchGan(state, ranked, device, bfloat16=False)
 
     def seen(one: Any) -> tuple[Tensor, Tensor]:
-        x, y = (torch.tensor(np.array(part), device=device) for part in gan.observed(kind, one))
+        _, said = gan.observed(kind, one._replace(x=draw.x))  # `one.x` may be latents.
+        x, y = (torch.tensor(np.array(part), device=device) for part in (one.x, said))
         return x.movedim(-1, 2) if x.ndim == 5 else x, y
 
     differences, step = [], jax.jit(gan.step)
