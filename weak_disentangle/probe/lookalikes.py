@@ -34,7 +34,7 @@ class Likeness:
     design: Design
     images: np.ndarray
 
-    def groups(self, within: float = NEAR, radius: float = np.inf) -> np.ndarray:
+    def groups(self, within: float = NEAR, radius: float | None = None) -> np.ndarray:
         """(N,) the largest sets that are both tight and isolated. Images along a continuum, such
         as discs of every size, are tight but not isolated, and a fit may interpolate among them.
 
@@ -48,10 +48,9 @@ class Likeness:
 
         def close(top: int, gap: float) -> None:
             few = 1 < len(members[top]) <= LARGEST * len(self.images)
-            if few and heights[top] < within and gap >= ISOLATED * heights[top]:
-                points = self._points[members[top]]
-                if np.linalg.norm(points - points.mean(axis=0), axis=1).max() < radius:
-                    groups[self.images[members[top]]] = self.images[top]
+            isolated = few and heights[top] < within and gap >= ISOLATED * heights[top]
+            if isolated and (radius is None or _radius(self._points[members[top]]) < radius):
+                groups[self.images[members[top]]] = self.images[top]
 
         for length, a, b in self._tree:  # Single linkage, from the shortest link up.
             smaller, larger = sorted((root[a], root[b]), key=lambda top: len(members[top]))
@@ -142,6 +141,10 @@ def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     size = max(first.max(), second.max()) + 1
     links = sparse.coo_array((np.ones(len(first)), (first, size + second)), (2 * size,) * 2)
     return sparse.csgraph.connected_components(links, directed=False)[1][first]
+
+
+def _radius(points: np.ndarray) -> float:
+    return float(np.linalg.norm(points - points.mean(axis=0), axis=1).max())
 
 
 def _along_neighbours(points: np.ndarray) -> np.ndarray:
